@@ -82,7 +82,8 @@ create() {
   local paths path
   require_unused_dir
   [[ -z $NODE_FLAG ]] || require_node_support
-  paths=$(cluster_programs "$NODE_FLAG")
+  paths=$(control_plane_programs)
+  [[ -z $NODE_FLAG ]] || paths+=$'\n'$(node_programs)
   mkdir -p "$CLUSTER_DIR"/{bin,logs,pids,pki} || die "cannot create $CLUSTER_DIR"
   while read -r path; do ln -s "$path" "$CLUSTER_DIR/bin/"; done <<<"$paths"
 }

@@ -53,6 +53,7 @@ wait_for() {
   shift 2
   until "$@"; do
     for record in "$CLUSTER_DIR"/pids/*; do
+      [[ -e $record ]] || die "the cluster was stopped during the wait for $what"
       is_running "${record##*/}" || give_up "${record##*/} exited during the wait for $what" "${record##*/}"
     done
     ((SECONDS < deadline)) || give_up "waited $limit s in vain for $what"

@@ -17,14 +17,18 @@ readonly KUBERNETES_VERSION=1.34.3 HELM_VERSION=4.2.0 SHELLCHECK_VERSION=0.11.0
 # conda-forge's etcd lags behind the one that this Kubernetes is released with.
 readonly ETCD_RELEASE_VERSION=3.6.5 ETCD_CONDA_VERSION=3.4.16
 
-# cluster_programs [--node]: prints the path of each program that a cluster needs, one to a line.
-cluster_programs() {
-  local program programs=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm)
-  [[ ${1:-} != --node ]] || programs+=(kubelet kube-proxy)
+# Prints the path of each program that any cluster needs, one to a line.
+control_plane_programs() {
+  local program
   require_supported_platform
   require_packages curl openssl
-  for program in "${programs[@]}"; do program_path "$program"; done
+  for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm; do
+    program_path $program || return
+  done
 }
+
+# Likewise for what a real node adds.
+node_programs() { program_path kubelet && program_path kube-proxy; }
 
 # program_path PROGRAM: prints where it is, installing it if need be.
 program_path() {

@@ -26,6 +26,7 @@ has_package() {
     containerd) type -P containerd && type -P ctr ;;
     containernetworking-plugins) cni_plugin_dir ;;
     iproute2) type -P ip ;;
+    libc6-dev) [[ -e /usr/include/stdio.h ]] ;;
     *) type -P "$1" ;;
   esac >/dev/null
 }

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs every check and test, installing what they need.
+set -euo pipefail
+
+ROOT=$(realpath "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/..")
+readonly ROOT LIB=$ROOT/hack/lib
+# shellcheck source-path=SCRIPTDIR/lib
+{
+  source "$LIB/messages.sh"
+  source "$LIB/cgroups.sh"
+  source "$LIB/node-requirements.sh"
+  source "$LIB/programs.sh"
+  source "$LIB/rust-toolchain.sh"
+}
+
+check() {
+  say "==> $*"
+  "$@" || die "failed: $*"
+}
+
+(($# == 0)) || die "takes no arguments, but got: $*"
+
+# All questions and downloads come first, so that the rest runs unattended.
+say "==> Setting up programs"
+require_supported_platform
+require_rust
+cd "$ROOT"
+require_rust_linters
+control_plane_programs >/dev/null
+shellcheck=$(program_path shellcheck)
+obstacle=$(node_obstacle)
+if [[ -z $obstacle ]]; then
+  node_programs >/dev/null
+elif under_ci; then
+  die "CI must test on a real node, but cannot: $obstacle"
+fi
+mapfile -t scripts < <(find hack -name '*.sh' | sort)
+
+check cargo fmt --all --check
+check cargo clippy --locked --workspace --all-targets -- -D warnings
+check "$shellcheck" .ci/run "${scripts[@]}"
+check cargo build --locked --workspace --bins
+check cargo test --locked --workspace
+check hack/demo.sh --simulated
+if [[ -z $obstacle ]]; then
+  check hack/demo.sh --real
+  say "==> All passed, nothing skipped"
+else
+  say "==> All passed. Skipped the demo on a real node: $obstacle"
+fi
