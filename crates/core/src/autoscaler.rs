@@ -1,0 +1,157 @@
+//! The one model that every autoscaler API translates to.
+
+use std::{collections::BTreeSet, fmt};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Amounts, PerResource, Resource};
+
+/// An object that owns pods, directly or not, within some namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct WorkloadRef {
+    /// The API group; empty for the core group.
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl fmt::Display for WorkloadRef {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Autoscaler {
+    pub name: String,
+    pub created_at: Timestamp,
+    pub target: WorkloadRef,
+    pub mode: UpdateMode,
+    /// The fewest live pods at which one may be evicted.
+    pub min_replicas: Option<u32>,
+    /// An OOM kill sooner than this after a container's start is urgent.
+    pub quick_oom: Option<SignedDuration>,
+    pub eviction_requirements: Vec<EvictionRequirement>,
+    pub container_policies: Vec<(String, ContainerPolicy)>,
+    /// The containers whose CPU is recommended in whole cores.
+    pub integer_cpu: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum UpdateMode {
+    Off,
+    Initial,
+    #[default]
+    Recreate,
+    /// A deprecated name for `Recreate`.
+    Auto,
+    InPlaceOrRecreate,
+    InPlace,
+}
+
+impl UpdateMode {
+    pub const ALL: [Self; 6] = [
+        Self::Off,
+        Self::Initial,
+        Self::Recreate,
+        Self::Auto,
+        Self::InPlaceOrRecreate,
+        Self::InPlace,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "Off",
+            Self::Initial => "Initial",
+            Self::Recreate => "Recreate",
+            Self::Auto => "Auto",
+            Self::InPlaceOrRecreate => "InPlaceOrRecreate",
+            Self::InPlace => "InPlace",
+        }
+    }
+
+    pub fn sizes_new_pods(self) -> bool {
+        self != Self::Off
+    }
+
+    pub fn changes_running_pods(self) -> bool {
+        !matches!(self, Self::Off | Self::Initial)
+    }
+}
+
+/// Met when any of `resources` would move in `direction`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EvictionRequirement {
+    pub resources: Vec<Resource>,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Up,
+    Down,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerPolicy {
+    pub enabled: bool,
+    pub controlled: PerResource<bool>,
+    /// Whether limits follow requests in proportion, or stay as they are.
+    pub scales_limits: bool,
+    pub min_allowed: Amounts,
+    pub max_allowed: Amounts,
+    pub oom_bump_ratio: Option<f64>,
+    pub oom_min_bump: Option<i64>,
+    pub memory_window: Option<SignedDuration>,
+    pub memory_window_count: Option<i64>,
+}
+
+static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
+    enabled: true,
+    controlled: PerResource { cpu: true, memory: true },
+    scales_limits: true,
+    min_allowed: PerResource { cpu: None, memory: None },
+    max_allowed: PerResource { cpu: None, memory: None },
+    oom_bump_ratio: None,
+    oom_min_bump: None,
+    memory_window: None,
+    memory_window_count: None,
+};
+
+impl Default for ContainerPolicy {
+    fn default() -> Self {
+        DEFAULT_POLICY.clone()
+    }
+}
+
+impl ContainerPolicy {
+    pub(crate) fn controls(&self, resource: Resource) -> bool {
+        self.enabled && self.controlled[resource]
+    }
+}
+
+impl Autoscaler {
+    /// The first policy that names the container, else the last one for `*`.
+    pub fn policy(&self, container: &str) -> &ContainerPolicy {
+        let policies = self.container_policies.iter();
+        let named = policies.clone().find(|(name, _)| name == container);
+        named
+            .or_else(|| policies.rev().find(|(name, _)| name == "*"))
+            .map_or(&DEFAULT_POLICY, |(_, policy)| policy)
+    }
+}
+
+/// Of the autoscalers that match a pod, the one that sizes it: the oldest that may act, then by name.
+///
+/// Every component asks this one function, or the updater could evict for one autoscaler
+/// and admission size the replacement by another, without end.
+pub fn governing<T>(
+    candidates: impl IntoIterator<Item = T>,
+    autoscaler: impl Fn(&T) -> &Autoscaler,
+) -> Option<T> {
+    let acting = candidates.into_iter().filter(|each| autoscaler(each).mode.sizes_new_pods());
+    acting.min_by(|left, right| {
+        let (left, right) = (autoscaler(left), autoscaler(right));
+        (left.created_at, &left.name).cmp(&(right.created_at, &right.name))
+    })
+}

@@ -1,0 +1,81 @@
+//! The rules of a namespace's LimitRanges, as the API server's LimitRanger applies them.
+
+use crate::{PerResource, Quantities, Quantity};
+
+/// Thousandths of a core or of a byte: the precision at which the API server compares.
+pub(super) type Millis = i128;
+
+/// Keeps sums and products of quantities far from overflow, and is still above any real amount.
+const LARGEST: Millis = i64::MAX as Millis * 1000;
+
+pub(super) fn millis(quantity: Option<Quantity>) -> Option<Millis> {
+    quantity.map(|quantity| quantity.millis().clamp(0, LARGEST))
+}
+
+/// All LimitRanges of a namespace, combined.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LimitRanges {
+    pub container: PerResource<Bounds>,
+    pub pod: PerResource<Bounds>,
+    /// The limit that a container gets if it names none.
+    pub default_limits: Quantities,
+}
+
+impl LimitRanges {
+    /// The rules that hold when both apply; of two defaults, the one in `later`.
+    pub fn and(self, later: Self) -> Self {
+        Self {
+            container: PerResource::from_fn(|each| self.container[each].and(later.container[each])),
+            pod: PerResource::from_fn(|each| self.pod[each].and(later.pod[each])),
+            default_limits: PerResource::from_fn(|each| {
+                later.default_limits[each].or(self.default_limits[each])
+            }),
+        }
+    }
+}
+
+/// The rules for one resource of a container, or of a pod as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bounds {
+    pub(super) min: Option<Millis>,
+    pub(super) max: Option<Millis>,
+    /// The largest limit for each unit of request, in thousandths.
+    ratio: Option<Millis>,
+}
+
+impl Bounds {
+    pub fn new(min: Option<Quantity>, max: Option<Quantity>, ratio: Option<Quantity>) -> Self {
+        Self { min: millis(min), max: millis(max), ratio: millis(ratio) }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            min: self.min.max(other.min),
+            max: lowest(self.max, other.max),
+            ratio: lowest(self.ratio, other.ratio),
+        }
+    }
+
+    pub(super) fn admit(&self, request: Option<Millis>, limit: Option<Millis>) -> bool {
+        let meets = |min| request >= Some(min) && limit.is_none_or(|limit| limit >= min);
+        let within = |max| limit.is_some_and(|limit| limit <= max) && request <= Some(max);
+        self.min.is_none_or(meets)
+            && self.max.is_none_or(within)
+            && self.admit_ratio(request, limit)
+    }
+
+    /// In floating point like the API server, which thus refuses some ratios that are exactly met.
+    pub(super) fn admit_ratio(&self, request: Option<Millis>, limit: Option<Millis>) -> bool {
+        match (self.ratio, request, limit) {
+            (None, ..) => true,
+            (Some(ratio), Some(request @ 1..), Some(limit @ 1..)) => {
+                limit as f64 / request as f64 * 1000.0 <= ratio as f64
+            }
+            _ => false,
+        }
+    }
+}
+
+pub(super) fn lowest(left: Option<Millis>, right: Option<Millis>) -> Option<Millis> {
+    left.into_iter().chain(right).min()
+}

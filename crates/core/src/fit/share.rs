@@ -1,0 +1,238 @@
+//! Shares out what a pod as a whole may have of one resource among its containers.
+//!
+//! Requests are chosen first, moving in proportion to each other. Limits then follow them.
+
+use std::{cmp::Ordering, iter::zip};
+
+use super::{
+    Bounds, Reason, Sizing,
+    limit_range::Millis,
+    search::{furthest, scale_down, scale_up},
+    slot::{Limit, Slot},
+    totals::Totals,
+};
+use crate::{Resource, resource::saturate};
+
+/// One container's move can make room for another's, so `walk_from_submitted` goes round again.
+const WALK_ROUNDS: usize = 8;
+
+pub(super) struct Problem {
+    pub(super) resource: Resource,
+    pub(super) slots: Vec<Slot>,
+    pub(super) totals: Totals,
+    /// The Pod LimitRange.
+    pub(super) bounds: Bounds,
+}
+
+impl Problem {
+    /// One sizing for each slot.
+    pub(super) fn solve(&self) -> Vec<Sizing> {
+        let goals = self.each(|slot, _| slot.goal().0);
+        let requests = self.keep_ratios_under_maximum(&goals);
+        let requests =
+            self.shrink(requests, Slot::scales, |requests| self.limits_under_max(requests));
+        let requests =
+            self.shrink(requests, |_| true, |requests| self.requests_under_max(requests));
+        let requests = Some(self.grow_to_minimum(requests))
+            .filter(|requests| self.valid(requests))
+            .or_else(|| self.walk_from_submitted(&goals));
+        let Some(requests) = requests else {
+            let unchanged = Sizing { reasons: vec![Reason::NothingValid], ..Sizing::default() };
+            return vec![unchanged; self.slots.len()];
+        };
+        let sized = zip(&self.slots, zip(&requests, self.limits(&requests)));
+        sized.map(|(slot, (&request, limit))| explain(slot, request, limit)).collect()
+    }
+
+    /// Lowers the requests whose limits follow them, until those limits fit the pod's maximum.
+    fn keep_ratios_under_maximum(&self, goals: &[i64]) -> Vec<i64> {
+        let fits = |requests: &[i64]| self.limits_under_max(&self.proportional_limits(requests));
+        if fits(goals) {
+            return goals.to_vec();
+        }
+        let wished = self.each(|slot, _| saturate(slot.proportional_limit(slot.wish())));
+        let (total, max) = (self.amount(self.limit_total(&wished)), self.amount(self.bounds.max));
+        let shares = |room| {
+            self.each(|slot, index| match slot.limit {
+                Limit::Scaled { .. } => {
+                    saturate(scale_down(slot.wish(), room, total)).max(slot.floor).min(goals[index])
+                }
+                Limit::Absent | Limit::Fixed(_) => goals[index],
+            })
+        };
+        // A container that minAllowed lifts above its share costs limits, not its neighbours' requests.
+        let shares = shares(furthest(0, max, |room| fits(&shares(room))).unwrap_or(max));
+        self.each(|slot, index| slot.cap(shares[index]).min(goals[index]))
+    }
+
+    /// Lowers requests in proportion until `enough` holds, below minAllowed only if need be.
+    fn shrink(
+        &self,
+        mut requests: Vec<i64>,
+        movable: fn(&Slot) -> bool,
+        enough: impl Fn(&[i64]) -> bool,
+    ) -> Vec<i64> {
+        let floors: [fn(&Slot) -> i64; 2] = [|slot| slot.cap(0), |slot| slot.floor];
+        for floor in floors {
+            if enough(&requests) {
+                break;
+            }
+            let total = sum(&requests);
+            let scaled = |room| {
+                self.each(|slot, index| {
+                    let least = if movable(slot) { floor(slot) } else { i64::MAX };
+                    saturate(scale_down(requests[index], room, total))
+                        .max(least)
+                        .min(requests[index])
+                })
+            };
+            requests = scaled(furthest(0, total, |room| enough(&scaled(room))).unwrap_or(0));
+        }
+        requests
+    }
+
+    /// Raises requests in proportion until the pod's minimum and ratio can be met,
+    /// above maxAllowed only if need be.
+    fn grow_to_minimum(&self, mut requests: Vec<i64>) -> Vec<i64> {
+        let enough = |requests: &[i64]| {
+            let total = self.request_total(requests);
+            total >= self.bounds.min && self.bounds.admit_ratio(total, self.limit_total(requests))
+        };
+        let ceilings: [fn(&Slot) -> i64; 2] = [|slot| slot.cap(i64::MAX), |slot| slot.ceiling];
+        for ceiling in ceilings {
+            if enough(&requests) {
+                break;
+            }
+            let total = self.amount(self.request_total(&requests)).max(1);
+            let scaled = |room| {
+                self.each(|slot, index| {
+                    let grown = saturate(scale_up(requests[index].max(1), room, total));
+                    grown.min(ceiling(slot)).max(requests[index])
+                })
+            };
+            let least = self.amount(self.bounds.min).max(total);
+            let room = furthest(i64::MAX, least, |room| enough(&scaled(room)));
+            requests = scaled(room.unwrap_or(i64::MAX));
+        }
+        requests
+    }
+
+    /// For bounds so tight that no proportional move meets them all: starts from what was
+    /// submitted, and takes each request in turn as far towards its goal as stays valid.
+    fn walk_from_submitted(&self, goals: &[i64]) -> Option<Vec<i64>> {
+        let mut requests = self.each(|slot, _| slot.submitted.max(slot.floor).min(slot.ceiling));
+        for _ in 0..WALK_ROUNDS {
+            let before = requests.clone();
+            for (index, &goal) in goals.iter().enumerate() {
+                requests[index] = furthest(requests[index], goal, |request| {
+                    self.valid(
+                        &self.each(|_, each| if each == index { request } else { requests[each] }),
+                    )
+                })?;
+            }
+            if requests == before {
+                break;
+            }
+        }
+        Some(requests)
+    }
+
+    /// The scaled limits for these requests: in proportion, unless the pod's total forbids it.
+    fn limits(&self, requests: &[i64]) -> Vec<i64> {
+        let kept = self.proportional_limits(requests);
+        let request_total = self.request_total(requests);
+        let low_enough = |limits: &[i64]| {
+            self.limits_under_max(limits)
+                && self.bounds.admit_ratio(request_total, self.limit_total(limits))
+        };
+        let high_enough = |limits: &[i64]| {
+            self.limit_total(limits).is_none_or(|total| Some(total) >= self.bounds.min)
+        };
+        let total = sum(&kept);
+        if !low_enough(&kept) {
+            let squeezed = |room| {
+                self.each(|_, index| {
+                    requests[index]
+                        + saturate(scale_down(kept[index] - requests[index], room, total))
+                })
+            };
+            squeezed(furthest(0, total, |room| low_enough(&squeezed(room))).unwrap_or(0))
+        } else if !high_enough(&kept) {
+            let stretched = |room| {
+                self.each(|slot, index| {
+                    slot.valid_limit(requests[index], scale_up(kept[index], room, total))
+                })
+            };
+            stretched(
+                furthest(i64::MAX, total, |room| high_enough(&stretched(room))).unwrap_or(total),
+            )
+        } else {
+            kept
+        }
+    }
+
+    fn proportional_limits(&self, requests: &[i64]) -> Vec<i64> {
+        self.each(|slot, index| {
+            slot.valid_limit(requests[index], slot.proportional_limit(requests[index]))
+        })
+    }
+
+    fn valid(&self, requests: &[i64]) -> bool {
+        let limits = self.limits(requests);
+        self.requests_under_max(requests)
+            && self.bounds.admit(self.request_total(requests), self.limit_total(&limits))
+    }
+
+    fn limits_under_max(&self, limits: &[i64]) -> bool {
+        self.bounds.max.is_none_or(|max| self.limit_total(limits) <= Some(max))
+    }
+
+    fn requests_under_max(&self, requests: &[i64]) -> bool {
+        let Totals { requests: total, limits } = &self.totals;
+        let containers = total.of_containers(self.requests_in_millis(requests));
+        let mut maxima = [self.bounds.max, total.declared, limits.declared].into_iter().flatten();
+        maxima.all(|max| containers <= Some(max))
+    }
+
+    fn request_total(&self, requests: &[i64]) -> Option<Millis> {
+        self.totals.requests.of_pod(self.requests_in_millis(requests))
+    }
+
+    fn requests_in_millis(&self, requests: &[i64]) -> impl Iterator<Item = Option<Millis>> {
+        zip(&self.slots, requests).map(|(slot, &request)| Some(slot.in_millis(request)))
+    }
+
+    fn limit_total(&self, scaled: &[i64]) -> Option<Millis> {
+        let limits = zip(&self.slots, scaled).map(|(slot, &limit)| slot.limit_in_millis(limit));
+        self.totals.limits.of_pod(limits)
+    }
+
+    fn amount(&self, millis: Option<Millis>) -> i64 {
+        saturate(millis.unwrap_or(0) / self.resource.millis_per_amount())
+    }
+
+    fn each(&self, value: impl Fn(&Slot, usize) -> i64) -> Vec<i64> {
+        self.slots.iter().enumerate().map(|(index, slot)| value(slot, index)).collect()
+    }
+}
+
+fn sum(amounts: &[i64]) -> i64 {
+    amounts.iter().fold(0, |sum, &amount| sum.saturating_add(amount))
+}
+
+fn explain(slot: &Slot, request: i64, limit: i64) -> Sizing {
+    let (goal, capped_by) = slot.goal();
+    let mut reasons = match request.cmp(&goal) {
+        Ordering::Less => vec![Reason::PodMaximum],
+        Ordering::Equal => capped_by,
+        Ordering::Greater => vec![Reason::PodMinimum],
+    };
+    reasons.extend(match slot.limit {
+        Limit::Absent => Some(Reason::NoLimitToScale),
+        Limit::Fixed(_) => (slot.wish() == 0).then_some(Reason::NotRecommended),
+        Limit::Scaled { .. } if slot.proportional_limit(request) == i128::from(limit) => None,
+        Limit::Scaled { .. } if limit == i64::MAX => Some(Reason::LimitSaturated),
+        Limit::Scaled { .. } => Some(Reason::RatioGivenUp),
+    });
+    Sizing { request: Some(request), limit: slot.scales().then_some(limit), reasons }
+}

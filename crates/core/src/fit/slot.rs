@@ -1,0 +1,197 @@
+//! One resource of one container: where its request may go, and how its limit follows.
+
+use super::{
+    Bounds, LimitRanges, Reason,
+    limit_range::{Millis, lowest, millis},
+    search::{furthest, scale_down},
+};
+use crate::{ContainerPolicy, PodSpec, Requirements, Resource, resource::saturate};
+
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    Absent,
+    Fixed(Millis),
+    /// Follows the request in the proportion of these two amounts.
+    Scaled {
+        request: i64,
+        limit: i64,
+    },
+}
+
+pub(super) struct Slot {
+    unit: Millis,
+    bounds: Bounds,
+    target: i64,
+    min_allowed: i64,
+    max_allowed: i64,
+    pub(super) submitted: i64,
+    pub(super) limit: Limit,
+    /// The least and the most request that the container alone is valid with.
+    pub(super) floor: i64,
+    pub(super) ceiling: i64,
+}
+
+impl Slot {
+    /// The slot, or the reason why this resource stays as it was submitted.
+    pub(super) fn new(
+        resource: Resource,
+        submitted: &Requirements,
+        target: Option<i64>,
+        policy: &ContainerPolicy,
+        pod: &PodSpec,
+        ranges: &LimitRanges,
+    ) -> Result<Self, Reason> {
+        if !policy.controls(resource) {
+            return Err(Reason::NotControlled);
+        }
+        let mut bounds = ranges.container[resource];
+        let request = submitted.requests.amounts()[resource].unwrap_or(0);
+        let mut slot = Self {
+            unit: resource.millis_per_amount(),
+            bounds,
+            target: target.ok_or(Reason::NotRecommended)?,
+            min_allowed: policy.min_allowed[resource].unwrap_or(0),
+            max_allowed: policy.max_allowed[resource].unwrap_or(i64::MAX),
+            submitted: request,
+            limit: Limit::Absent,
+            floor: 0,
+            ceiling: i64::MAX,
+        };
+
+        let own = submitted.limits[resource];
+        let default = ranges.default_limits[resource];
+        let to_scale = own.filter(|limit| limit.nanos() > 0).or(default);
+        let wants_some = slot.wish() > 0 || bounds.min > Some(0);
+        slot.limit = match to_scale.map(|limit| resource.amount(limit)) {
+            Some(limit @ 1..) if policy.scales_limits && wants_some => {
+                Limit::Scaled { request: if request == 0 { limit } else { request }, limit }
+            }
+            _ => millis(own.or(default)).map_or(Limit::Absent, Limit::Fixed),
+        };
+        if slot.scales() {
+            let pod_limit = pod.resources.as_ref().and_then(|pod| millis(pod.limits[resource]));
+            bounds.max = lowest(bounds.max, pod_limit);
+            slot.bounds = bounds;
+        }
+        slot.find_valid_requests();
+
+        // Rounding such a request would cost a Guaranteed pod its class.
+        let exact = millis(submitted.requests[resource]).unwrap_or(0);
+        let distance = (exact - slot.in_millis(slot.goal().0)).abs();
+        if exact % slot.unit != 0 && distance < slot.unit && !slot.scales() {
+            Err(Reason::AlreadyThere)
+        } else if slot.floor > slot.ceiling {
+            Err(Reason::NothingValid)
+        } else {
+            Ok(slot)
+        }
+    }
+
+    fn find_valid_requests(&mut self) {
+        self.ceiling = self.range_max();
+        self.floor = self.range_min();
+        if let Limit::Fixed(limit) = self.limit {
+            self.ceiling = self.ceiling.min(saturate(limit / self.unit));
+            let admitted =
+                |request| self.bounds.admit_ratio(Some(self.in_millis(request)), Some(limit));
+            self.floor = furthest(self.ceiling, self.floor, admitted).unwrap_or(i64::MAX);
+        }
+        if self.scales() || self.wish() > 0 {
+            self.floor = self.floor.max(self.ceiling.min(1));
+        }
+    }
+
+    pub(super) fn scales(&self) -> bool {
+        matches!(self.limit, Limit::Scaled { .. })
+    }
+
+    pub(super) fn in_millis(&self, amount: i64) -> Millis {
+        Millis::from(amount) * self.unit
+    }
+
+    fn range_min(&self) -> i64 {
+        self.bounds.min.map_or(0, |min| saturate((min + self.unit - 1) / self.unit))
+    }
+
+    fn range_max(&self) -> i64 {
+        self.bounds.max.map_or(i64::MAX, |max| saturate(max / self.unit))
+    }
+
+    /// The target within the policy.
+    pub(super) fn wish(&self) -> i64 {
+        self.target.max(self.min_allowed).min(self.max_allowed)
+    }
+
+    /// The request if this container were alone in its pod.
+    pub(super) fn goal(&self) -> (i64, Vec<Reason>) {
+        let mut reasons = Vec::new();
+        let goal = self.cap_noting(self.target, |reason| {
+            if !reasons.contains(&reason) {
+                reasons.push(reason);
+            }
+        });
+        (goal, reasons)
+    }
+
+    pub(super) fn cap(&self, request: i64) -> i64 {
+        self.cap_noting(request, |_| ())
+    }
+
+    /// Applies the caps from the weakest to the strongest.
+    fn cap_noting(&self, mut request: i64, mut note: impl FnMut(Reason)) -> i64 {
+        let (keeping_ratio, ceiling_reason) = match self.limit {
+            Limit::Scaled { request, limit } if self.bounds.max.is_some() => {
+                (saturate(scale_down(self.range_max(), request, limit)), Reason::ContainerRangeMax)
+            }
+            Limit::Fixed(_) => (i64::MAX, Reason::ContainerLimit),
+            _ => (i64::MAX, Reason::ContainerRangeMax),
+        };
+        let floor_reason = if self.floor > self.range_min().max(1) {
+            Reason::ContainerRangeRatio
+        } else {
+            Reason::ContainerRangeMin
+        };
+        let caps = [
+            (self.range_min(), Reason::ContainerRangeMin, keeping_ratio, Reason::ContainerRangeMax),
+            (self.min_allowed, Reason::MinAllowed, self.max_allowed, Reason::MaxAllowed),
+            (self.floor, floor_reason, self.ceiling, ceiling_reason),
+        ];
+        for (least, raised, most, lowered) in caps {
+            if request < least {
+                request = least;
+                note(raised);
+            }
+            if request > most {
+                request = most;
+                note(lowered);
+            }
+        }
+        request
+    }
+
+    /// The limit in its submitted proportion to `request`, valid or not.
+    pub(super) fn proportional_limit(&self, request: i64) -> i128 {
+        match self.limit {
+            Limit::Scaled { request: submitted, limit } => scale_down(limit, request, submitted),
+            Limit::Absent | Limit::Fixed(_) => 0,
+        }
+    }
+
+    /// The scaled limit nearest to `wanted` that the container is valid with.
+    pub(super) fn valid_limit(&self, request: i64, wanted: i128) -> i64 {
+        let admitted = |limit| {
+            self.bounds.admit_ratio(Some(self.in_millis(request)), Some(self.in_millis(limit)))
+        };
+        let most = saturate(wanted).min(self.range_max()).max(request);
+        furthest(request, most, admitted).unwrap_or(request)
+    }
+
+    /// The container's limit, given what it would be if it were scaled.
+    pub(super) fn limit_in_millis(&self, scaled: i64) -> Option<Millis> {
+        match self.limit {
+            Limit::Absent => None,
+            Limit::Fixed(limit) => Some(limit),
+            Limit::Scaled { .. } => Some(self.in_millis(scaled)),
+        }
+    }
+}

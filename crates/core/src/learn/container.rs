@@ -1,0 +1,356 @@
+//! The history of one container, over all the pods of a workload.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    HistogramError, HistorySettings, PeakWindow, SavedHistogram,
+    histogram::{Histogram, bucket_of},
+    peak::oom_bump,
+    settings::DAY,
+};
+use crate::{Amounts, PerResource, Resource};
+
+const WEIGHT: PerResource<f64> = PerResource { cpu: 0.1, memory: 1.0 };
+/// One sample from the far future would outweigh all history.
+const MOST_CLOCK_SKEW: SignedDuration = DAY;
+/// A saved reference time beyond this would leave new samples without weight.
+const MOST_REFERENCE_LEAD: SignedDuration = SignedDuration::from_hours(365 * 24);
+/// A source that is asked more often than it measures repeats itself, but not for this long.
+const LONGEST_REPEAT: SignedDuration = SignedDuration::from_mins(5);
+/// News of an OOM kill can arrive after its pod has gone.
+const DEPARTED_POD_GRACE: SignedDuration = SignedDuration::from_mins(10);
+
+/// What one container used at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub time: Timestamp,
+    pub usage: Amounts,
+}
+
+/// What a crash would lose, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unsaved {
+    Nothing,
+    Samples,
+    Peak,
+}
+
+#[derive(Clone, Debug)]
+pub struct ContainerHistory {
+    /// The memory histogram lacks each pod's latest window, whose peak may still rise.
+    histograms: PerResource<Histogram>,
+    pods: BTreeMap<String, PodTrack>,
+    /// The times and the count are those of CPU samples.
+    first_sample: Option<Timestamp>,
+    last_sample: Option<Timestamp>,
+    sample_count: u64,
+    /// When a current sample last arrived.
+    fed_at: PerResource<Option<Timestamp>>,
+    /// The last sample of the checkpoint that this history began from.
+    restored_until: Option<Timestamp>,
+    active_at: Timestamp,
+    unsaved: Unsaved,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct PodTrack {
+    last_sample: PerResource<Option<Timestamp>>,
+    window: Option<PeakWindow>,
+    seen_at: Timestamp,
+}
+
+/// A history as a checkpoint holds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SavedHistory {
+    pub histograms: PerResource<SavedHistogram>,
+    pub first_sample: Option<Timestamp>,
+    pub last_sample: Option<Timestamp>,
+    pub sample_count: u64,
+    /// By pod, the windows that are still open and so not in the memory histogram.
+    pub open_windows: Vec<(String, PeakWindow)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum RestoreError {
+    #[error("{0} histogram: {1}")]
+    Histogram(Resource, HistogramError),
+    #[error("the time {0} lies more than a year ahead")]
+    Future(Timestamp),
+}
+
+impl ContainerHistory {
+    pub(super) fn new(settings: &HistorySettings, now: Timestamp) -> Self {
+        Self {
+            histograms: PerResource::from_fn(|each| Histogram::new(each, settings.half_life[each])),
+            pods: BTreeMap::new(),
+            first_sample: None,
+            last_sample: None,
+            sample_count: 0,
+            fed_at: PerResource::default(),
+            restored_until: None,
+            active_at: now,
+            unsaved: Unsaved::Nothing,
+        }
+    }
+
+    /// Takes in what is new in a sample, and returns that part.
+    pub(super) fn add_sample(
+        &mut self,
+        pod: &str,
+        sample: Sample,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Amounts {
+        let (time, age) = (sample.time, now.duration_since(sample.time));
+        let mut taken = Amounts::default();
+        let mut track = self.track(pod, now);
+        for (resource, amount) in sample.usage.present() {
+            // No process runs in zero bytes: that reading is a gap, not a measurement.
+            let least = if resource == Resource::Memory { 1 } else { 0 };
+            if amount < least || -age > MOST_CLOCK_SKEW {
+                continue;
+            }
+            let last = track.last_sample[resource];
+            if age <= LONGEST_REPEAT || Some(time) > last.max(self.restored_until) {
+                self.fed_at[resource] = Some(now);
+            }
+            match resource {
+                Resource::Cpu if Some(time) > last => self.add_cpu(amount, time, last.is_none()),
+                Resource::Memory if Some(time) >= last => {
+                    self.raise_peak(&mut track, time, settings, |window| {
+                        window.usage = window.usage.max(amount);
+                    });
+                }
+                _ => continue,
+            }
+            track.last_sample[resource] = Some(time);
+            taken[resource] = (Some(time) > last).then_some(amount);
+            self.active_at = now;
+        }
+        self.keep(pod, track);
+        taken
+    }
+
+    /// Counts an OOM kill as a memory sample above what was used. Returns that sample,
+    /// unless the kill is too old to say anything about the present.
+    pub(super) fn add_oom(
+        &mut self,
+        pod: &str,
+        time: Timestamp,
+        used: i64,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Option<i64> {
+        let time = time.min(now);
+        let mut track = self.track(pod, now);
+        if track
+            .last_sample
+            .memory
+            .is_some_and(|last| last.duration_since(time) > settings.memory_window)
+        {
+            return None;
+        }
+        let bump = oom_bump(track.window.map_or(used, |window| window.usage.max(used)), settings);
+        self.raise_peak(&mut track, time, settings, |window| {
+            window.oom_bump = window.oom_bump.max(bump)
+        });
+        self.active_at = now;
+        self.keep(pod, track);
+        Some(bump)
+    }
+
+    fn track(&self, pod: &str, now: Timestamp) -> PodTrack {
+        let unseen = PodTrack { last_sample: PerResource::default(), window: None, seen_at: now };
+        self.pods.get(pod).copied().unwrap_or(unseen)
+    }
+
+    fn keep(&mut self, pod: &str, track: PodTrack) {
+        match self.pods.get_mut(pod) {
+            Some(kept) => *kept = track,
+            None => drop(self.pods.insert(pod.to_owned(), track)),
+        }
+    }
+
+    fn add_cpu(&mut self, amount: i64, time: Timestamp, first_of_pod: bool) {
+        if first_of_pod {
+            self.histograms.cpu.advance_reference(time);
+        }
+        self.histograms.cpu.add(amount, WEIGHT.cpu, time);
+        self.first_sample = Some(self.first_sample.map_or(time, |first| first.min(time)));
+        self.last_sample = self.last_sample.max(Some(time));
+        self.sample_count = self.sample_count.saturating_add(1);
+        self.unsaved = self.unsaved.max(Unsaved::Samples);
+    }
+
+    /// Applies `raise` to the pod's current window, after opening the one for `time` if need be.
+    fn raise_peak(
+        &mut self,
+        track: &mut PodTrack,
+        time: Timestamp,
+        settings: &HistorySettings,
+        raise: impl FnOnce(&mut PeakWindow),
+    ) {
+        let histogram = &mut self.histograms.memory;
+        let mut window = match track.window {
+            Some(open) if time < open.end => open,
+            Some(ended) => {
+                close(histogram, &ended);
+                let next = PeakWindow::holding(time, ended.end, settings.memory_window);
+                histogram.make_room_for(next.end);
+                next
+            }
+            None => {
+                let first = PeakWindow::holding(time, time, settings.memory_window);
+                histogram.advance_reference(first.end);
+                first
+            }
+        };
+        raise(&mut window);
+        let place = |window: PeakWindow| (window.end, bucket_of(Resource::Memory, window.peak()));
+        if track.window != Some(window) {
+            let moved = track.window.map(place) != Some(place(window));
+            self.unsaved = self.unsaved.max(if moved { Unsaved::Peak } else { Unsaved::Samples });
+        }
+        track.window = Some(window);
+    }
+
+    /// Closes the windows of the pods that have been gone for a while.
+    pub(super) fn retire_pods(&mut self, exists: impl Fn(&str) -> bool, now: Timestamp) {
+        self.pods.retain(|pod, track| {
+            if exists(pod) {
+                track.seen_at = now;
+            }
+            let stays = now.duration_since(track.seen_at) <= DEPARTED_POD_GRACE;
+            if let (false, Some(window)) = (stays, &track.window) {
+                close(&mut self.histograms.memory, window);
+                self.unsaved = self.unsaved.max(Unsaved::Samples);
+            }
+            stays
+        });
+    }
+
+    pub(super) fn knows_pod(&self, pod: &str) -> bool {
+        self.pods.contains_key(pod)
+    }
+
+    fn windows(&self) -> impl Iterator<Item = (&String, PeakWindow)> {
+        self.pods.iter().filter_map(|(pod, track)| Some((pod, track.window?)))
+    }
+
+    /// Everything known of a resource, open windows included.
+    pub(super) fn histogram(&self, resource: Resource) -> Cow<'_, Histogram> {
+        let mut histogram = Cow::Borrowed(&self.histograms[resource]);
+        if resource == Resource::Memory {
+            self.windows().for_each(|(_, window)| close(histogram.to_mut(), &window));
+        }
+        histogram
+    }
+
+    /// The time from the first sample to the last.
+    pub(super) fn span(&self) -> SignedDuration {
+        let ends = self.first_sample.zip(self.last_sample);
+        ends.map_or(SignedDuration::ZERO, |(first, last)| last.duration_since(first))
+    }
+
+    pub fn sample_count(&self) -> u64 {
+        self.sample_count
+    }
+
+    pub(super) fn fed_at(&self, resource: Resource) -> Option<Timestamp> {
+        self.fed_at[resource]
+    }
+
+    pub(super) fn active_at(&self) -> Timestamp {
+        self.active_at
+    }
+
+    pub(super) fn was_restored_with_samples(&self) -> bool {
+        self.restored_until.is_some()
+    }
+
+    pub fn unsaved(&self) -> Unsaved {
+        self.unsaved
+    }
+
+    pub(super) fn mark_saved(&mut self) {
+        self.unsaved = Unsaved::Nothing;
+    }
+
+    pub fn save(&self, now: Timestamp) -> SavedHistory {
+        let mut memory = self.histograms.memory.clone();
+        let mut open_windows = Vec::new();
+        for (pod, window) in self.windows() {
+            if now < window.end {
+                open_windows.push((pod.clone(), window));
+            } else {
+                close(&mut memory, &window);
+            }
+        }
+        SavedHistory {
+            histograms: PerResource { cpu: self.histograms.cpu.save(), memory: memory.save() },
+            first_sample: self.first_sample,
+            last_sample: self.last_sample,
+            sample_count: self.sample_count,
+            open_windows,
+        }
+    }
+
+    pub fn restore(
+        saved: &SavedHistory,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Result<Self, RestoreError> {
+        let references = Resource::ALL.map(|resource| saved.histograms[resource].reference);
+        let ends = saved.open_windows.iter().map(|(_, window)| window.end);
+        let lead = MOST_REFERENCE_LEAD.saturating_add(settings.memory_window);
+        let mut times = references.into_iter().flatten().chain(ends);
+        if let Some(time) = times.find(|time| time.duration_since(now) > lead) {
+            return Err(RestoreError::Future(time));
+        }
+        let histogram = |resource| {
+            Histogram::restore(resource, settings.half_life[resource], &saved.histograms[resource])
+                .map_err(|error| RestoreError::Histogram(resource, error))
+        };
+        let mut history = Self {
+            histograms: PerResource {
+                cpu: histogram(Resource::Cpu)?,
+                memory: histogram(Resource::Memory)?,
+            },
+            first_sample: saved.first_sample,
+            last_sample: saved.last_sample,
+            sample_count: saved.sample_count,
+            restored_until: saved.last_sample,
+            ..Self::new(settings, saved.last_sample.unwrap_or(now))
+        };
+        for (pod, window) in &saved.open_windows {
+            history.keep(pod, PodTrack { window: Some(*window), ..history.track(pod, now) });
+        }
+        Ok(history)
+    }
+
+    /// Continues from `other` if it knows more samples. The two are never added up, since they
+    /// may have a past in common; each pod keeps the higher of its two open peaks.
+    pub(super) fn continue_from_richer(&mut self, mut other: Self) {
+        if other.sample_count > self.sample_count {
+            other.fed_at = self.fed_at;
+            other.active_at = other.active_at.max(self.active_at);
+            std::mem::swap(self, &mut other);
+        }
+        for (pod, theirs) in other.pods {
+            let ours = self.pods.entry(pod).or_insert(theirs);
+            let peak = |track: &PodTrack| track.window.map(|window| window.peak());
+            if peak(&theirs) > peak(ours) {
+                ours.window = theirs.window;
+            }
+            ours.last_sample =
+                PerResource::from_fn(|each| ours.last_sample[each].max(theirs.last_sample[each]));
+        }
+        self.unsaved = self.unsaved.max(other.unsaved);
+    }
+}
+
+fn close(memory: &mut Histogram, window: &PeakWindow) {
+    memory.add(window.peak(), WEIGHT.memory, window.end);
+}

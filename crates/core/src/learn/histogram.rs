@@ -1,0 +1,191 @@
+//! A histogram of usage in which old samples fade.
+//!
+//! Nothing is ever decayed. Instead a sample weighs twice as much for each half-life that it lies
+//! after a reference time, which moves forward before the weights can overflow.
+
+use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{PerResource, Resource};
+
+const BUCKETS: usize = 176;
+const GROWTH: f64 = 1.05;
+/// In cores and bytes.
+const FIRST_BUCKET: PerResource<f64> = PerResource { cpu: 0.01, memory: 1e7 };
+/// A lighter bucket does not count as occupied.
+const EPSILON: f64 = 1e-4;
+const MOST_HALF_LIVES: f64 = 100.0;
+/// Far above what `MOST_HALF_LIVES` can lead to, and far below overflow.
+const MOST_TOTAL_WEIGHT: f64 = 1e100;
+const HEAVIEST_SAVED_BUCKET: f64 = 10_000.0;
+/// Reference times are whole half-lives counted from the year 1.
+const NANOS_FROM_YEAR_ONE_TO_EPOCH: i128 = 62_135_596_800 * 1_000_000_000;
+
+/// `GROWTH` to the power of each index. Repeated squaring gives the same last digit on every
+/// platform, and the one that existing recommendations were computed with.
+static POWERS: LazyLock<[f64; BUCKETS]> = LazyLock::new(|| {
+    std::array::from_fn(|exponent| {
+        let (mut power, mut square) = (1.0, GROWTH);
+        for bit in 0..usize::BITS - exponent.leading_zeros() {
+            if exponent >> bit & 1 == 1 {
+                power *= square;
+            }
+            square *= square;
+        }
+        power
+    })
+});
+
+pub(super) fn bucket_of(resource: Resource, amount: i64) -> usize {
+    let (value, first) = (resource.in_base_units(amount), FIRST_BUCKET[resource]);
+    if value < first {
+        return 0;
+    }
+    let bucket = (value * (GROWTH - 1.0) / first + 1.0).ln() / GROWTH.ln();
+    (bucket as usize).min(BUCKETS - 1)
+}
+
+fn bucket_start(resource: Resource, bucket: usize) -> i64 {
+    resource.truncate(FIRST_BUCKET[resource] * (POWERS[bucket] - 1.0) / (GROWTH - 1.0))
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Histogram {
+    resource: Resource,
+    half_life: SignedDuration,
+    reference: Option<Timestamp>,
+    /// The bucket that `weights[0]` belongs to. Only the range in use is stored.
+    first: usize,
+    weights: Vec<f64>,
+    total: f64,
+}
+
+/// A histogram as a checkpoint holds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SavedHistogram {
+    pub reference: Option<Timestamp>,
+    pub total_weight: f64,
+    /// By bucket, relative to each other.
+    pub weights: BTreeMap<usize, u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum HistogramError {
+    #[error("bucket {0} is outside 0..{last}", last = BUCKETS - 1)]
+    Bucket(usize),
+    #[error("total weight {0:e} is out of range")]
+    TotalWeight(f64),
+}
+
+impl Histogram {
+    pub(super) fn new(resource: Resource, half_life: SignedDuration) -> Self {
+        Self { resource, half_life, reference: None, first: 0, weights: Vec::new(), total: 0.0 }
+    }
+
+    pub(super) fn add(&mut self, amount: i64, weight: f64, time: Timestamp) {
+        let weight = weight * self.make_room_for(time).exp2();
+        *self.weight_mut(bucket_of(self.resource, amount)) += weight;
+        self.total += weight;
+    }
+
+    /// Moves the reference if `time` is too far past it; returns the half-lives between the two.
+    pub(super) fn make_room_for(&mut self, time: Timestamp) -> f64 {
+        if self.half_lives_until(time).is_none_or(|half_lives| half_lives > MOST_HALF_LIVES) {
+            self.advance_reference(time);
+        }
+        self.half_lives_until(time).unwrap_or(0.0)
+    }
+
+    /// Moves the reference to the whole half-life nearest to `time`, unless it is there or later.
+    pub(super) fn advance_reference(&mut self, time: Timestamp) {
+        let step = self.half_life.as_nanos().max(1);
+        let steps = (time.as_nanosecond() + NANOS_FROM_YEAR_ONE_TO_EPOCH + step / 2) / step;
+        let rounded = steps * step - NANOS_FROM_YEAR_ONE_TO_EPOCH;
+        let rounded = Timestamp::from_nanosecond(rounded).unwrap_or(time);
+        if Some(rounded) > self.reference {
+            let factor = (-self.half_lives_until(rounded).unwrap_or(0.0)).exp2();
+            self.weights.iter_mut().for_each(|weight| *weight *= factor);
+            self.total *= factor;
+            self.reference = Some(rounded);
+        }
+    }
+
+    fn half_lives_until(&self, time: Timestamp) -> Option<f64> {
+        let elapsed = time.duration_since(self.reference?);
+        Some(elapsed.as_nanos() as f64 / self.half_life.as_nanos() as f64)
+    }
+
+    fn weight_mut(&mut self, bucket: usize) -> &mut f64 {
+        if self.weights.is_empty() {
+            self.first = bucket;
+        }
+        if bucket < self.first {
+            self.weights.splice(..0, std::iter::repeat_n(0.0, self.first - bucket));
+            self.first = bucket;
+        }
+        let index = bucket - self.first;
+        if index >= self.weights.len() {
+            self.weights.resize(index + 1, 0.0);
+        }
+        &mut self.weights[index]
+    }
+
+    /// The indices into `weights` from the lowest occupied bucket to the highest.
+    fn occupied(&self) -> Range<usize> {
+        let heavy = |weight: &f64| *weight >= EPSILON;
+        let lowest = self.weights.iter().position(heavy).unwrap_or(0);
+        lowest..self.weights.iter().rposition(heavy).map_or(0, |highest| highest + 1)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.occupied().is_empty()
+    }
+
+    /// The end of the bucket in which `fraction` of the weight is reached; zero if empty.
+    pub(super) fn percentile(&self, fraction: f64) -> i64 {
+        let (threshold, mut sum) = (fraction * self.total, 0.0);
+        let reached = self.occupied().find(|&index| {
+            sum += self.weights[index];
+            sum >= threshold
+        });
+        reached.or_else(|| self.occupied().next_back()).map_or(0, |index| {
+            bucket_start(self.resource, (self.first + index + 1).min(BUCKETS - 1))
+        })
+    }
+
+    pub(super) fn save(&self) -> SavedHistogram {
+        let scale = HEAVIEST_SAVED_BUCKET / self.weights.iter().copied().fold(0.0, f64::max);
+        let weights = self
+            .occupied()
+            .map(|index| (self.first + index, (self.weights[index] * scale + 0.5) as u32))
+            .filter(|&(_, weight)| weight > 0);
+        SavedHistogram {
+            reference: self.reference,
+            total_weight: self.total,
+            weights: weights.collect(),
+        }
+    }
+
+    pub(super) fn restore(
+        resource: Resource,
+        half_life: SignedDuration,
+        saved: &SavedHistogram,
+    ) -> Result<Self, HistogramError> {
+        if !(0.0..=MOST_TOTAL_WEIGHT).contains(&saved.total_weight) {
+            return Err(HistogramError::TotalWeight(saved.total_weight));
+        }
+        if let Some((&bucket, _)) = saved.weights.range(BUCKETS..).next() {
+            return Err(HistogramError::Bucket(bucket));
+        }
+        let mut histogram = Self { reference: saved.reference, ..Self::new(resource, half_life) };
+        let sum: f64 = saved.weights.values().copied().map(f64::from).sum();
+        if sum > 0.0 {
+            histogram.total = saved.total_weight;
+            for (&bucket, &weight) in &saved.weights {
+                *histogram.weight_mut(bucket) = f64::from(weight) * (saved.total_weight / sum);
+            }
+        }
+        Ok(histogram)
+    }
+}

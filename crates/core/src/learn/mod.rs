@@ -1,0 +1,19 @@
+//! From usage samples to a recommendation.
+
+mod container;
+mod estimator;
+mod histogram;
+mod peak;
+mod recommend;
+mod settings;
+mod workload;
+
+pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
+pub use histogram::{HistogramError, SavedHistogram};
+pub use peak::PeakWindow;
+pub use recommend::{Advice, Situation, recommend};
+pub use settings::{EstimationSettings, HistorySettings, Percentiles};
+pub use workload::WorkloadHistory;
+
+/// No estimate goes above this many millicores or bytes.
+const LARGEST_AMOUNT: i64 = 100_000_000_000_000;

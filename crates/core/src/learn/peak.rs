@@ -1,0 +1,35 @@
+//! The highest memory use of one container of one pod within a window of time.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{HistorySettings, LARGEST_AMOUNT};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeakWindow {
+    pub end: Timestamp,
+    /// The highest reading.
+    pub usage: i64,
+    /// The highest estimate of what an OOM-killed container needed. Kept apart from the readings,
+    /// so that one bump is never the base of the next.
+    pub oom_bump: i64,
+}
+
+impl PeakWindow {
+    /// The empty window that holds `time`, on the grid that passes through `origin`.
+    pub(super) fn holding(time: Timestamp, origin: Timestamp, length: SignedDuration) -> Self {
+        let length = length.as_nanos().max(1);
+        let windows = time.duration_since(origin).as_nanos() / length + 1;
+        let end = Timestamp::from_nanosecond(origin.as_nanosecond() + windows * length);
+        Self { end: end.unwrap_or(Timestamp::MAX), usage: 0, oom_bump: 0 }
+    }
+
+    pub fn peak(&self) -> i64 {
+        self.usage.max(self.oom_bump)
+    }
+}
+
+/// What a container is taken to need when it was killed using `used` bytes.
+pub(super) fn oom_bump(used: i64, settings: &HistorySettings) -> i64 {
+    let scaled = (used as f64 * settings.oom_bump_ratio) as i64;
+    scaled.max(used.saturating_add(settings.oom_min_bump)).min(LARGEST_AMOUNT)
+}

@@ -1,0 +1,87 @@
+//! What can be tuned about learning. The defaults are the Vertical Pod Autoscaler's.
+
+use jiff::SignedDuration;
+
+use crate::{Amounts, ContainerPolicy, PerResource};
+
+pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+/// How samples become history.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HistorySettings {
+    pub half_life: PerResource<SignedDuration>,
+    /// Memory counts once for each pod and window of this length, with its peak.
+    pub memory_window: SignedDuration,
+    /// A container that no pod has any more is forgotten after this many windows.
+    pub memory_window_count: i64,
+    pub oom_bump_ratio: f64,
+    pub oom_min_bump: i64,
+}
+
+impl Default for HistorySettings {
+    fn default() -> Self {
+        Self {
+            half_life: PerResource { cpu: DAY, memory: DAY },
+            memory_window: DAY,
+            memory_window_count: 8,
+            oom_bump_ratio: 1.2,
+            oom_min_bump: 100 << 20,
+        }
+    }
+}
+
+impl HistorySettings {
+    /// These settings, with what a container's policy overrides.
+    pub fn under(&self, policy: &ContainerPolicy) -> Self {
+        Self {
+            half_life: self.half_life,
+            memory_window: policy.memory_window.unwrap_or(self.memory_window),
+            memory_window_count: policy.memory_window_count.unwrap_or(self.memory_window_count),
+            oom_bump_ratio: policy.oom_bump_ratio.unwrap_or(self.oom_bump_ratio),
+            oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Percentiles {
+    pub lower_bound: f64,
+    pub target: f64,
+    pub upper_bound: f64,
+}
+
+/// How history becomes a recommendation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EstimationSettings {
+    pub percentiles: PerResource<Percentiles>,
+    pub margin_fraction: f64,
+    pub min_margin: PerResource<i64>,
+    /// The length of history that counts as a confidence of one.
+    pub confidence_interval: PerResource<SignedDuration>,
+    /// The least for a pod, shared evenly among its containers.
+    pub pod_floor: PerResource<i64>,
+    pub round_up_to: PerResource<i64>,
+    /// Stands in where a policy has no maxAllowed.
+    pub max_allowed: Amounts,
+    /// Whether autoscalers may ask for whole cores.
+    pub integer_cpu: bool,
+    /// A resource with no sample for this long may not shrink.
+    pub stale_after: SignedDuration,
+}
+
+impl Default for EstimationSettings {
+    fn default() -> Self {
+        let percentiles = Percentiles { lower_bound: 0.5, target: 0.9, upper_bound: 0.95 };
+        Self {
+            percentiles: PerResource { cpu: percentiles, memory: percentiles },
+            margin_fraction: 0.15,
+            min_margin: PerResource::default(),
+            confidence_interval: PerResource { cpu: DAY, memory: DAY },
+            pod_floor: PerResource { cpu: 25, memory: 250 << 20 },
+            round_up_to: PerResource { cpu: 1, memory: 1 },
+            max_allowed: Amounts::default(),
+            integer_cpu: false,
+            stale_after: SignedDuration::from_mins(3),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Every decision Plimsoll makes, as plain functions on plain values.
+//!
+//! ```text
+//! samples ─► learn::WorkloadHistory ─► learn::recommend ─► Recommendation ─► fit::fit ─► update::assess
+//! ```
+//!
+//! Nothing here reads a clock or does I/O: time is an argument.
+
+mod autoscaler;
+pub mod fit;
+pub mod learn;
+mod pod;
+mod quantity;
+mod recommendation;
+mod resource;
+pub mod update;
+
+pub use autoscaler::{
+    Autoscaler, ContainerPolicy, Direction, EvictionRequirement, UpdateMode, WorkloadRef, governing,
+};
+pub use pod::{Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec};
+pub use quantity::{Format, Quantity, QuantityError};
+pub use recommendation::{ContainerRecommendation, Recommendation};
+pub use resource::{Amounts, PerResource, Quantities, Requirements, Resource};

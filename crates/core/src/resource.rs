@@ -1,0 +1,137 @@
+//! The two resources that Plimsoll sizes, and tables with a value for each.
+
+use std::{
+    fmt,
+    ops::{Index, IndexMut},
+};
+
+use crate::{Format, Quantity};
+
+/// An *amount* of a resource is a whole number of millicores or of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Cpu,
+    Memory,
+}
+
+impl Resource {
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|resource| resource.name() == name)
+    }
+
+    /// The amount that covers `quantity`, held between zero and the largest amount.
+    pub fn amount(self, quantity: Quantity) -> i64 {
+        saturate(match self {
+            Self::Cpu => quantity.millis(),
+            Self::Memory => quantity.units(),
+        })
+    }
+
+    /// An amount in the form that Kubernetes prints it in.
+    pub fn quantity(self, amount: i64) -> Quantity {
+        match self {
+            Self::Cpu => Quantity::from_millis(amount, Format::Decimal),
+            Self::Memory => Quantity::from_units(amount, Format::Binary),
+        }
+    }
+
+    /// An amount in cores or bytes.
+    pub fn in_base_units(self, amount: i64) -> f64 {
+        match self {
+            Self::Cpu => amount as f64 / 1000.0,
+            Self::Memory => amount as f64,
+        }
+    }
+
+    /// The whole amount within so many cores or bytes.
+    pub(crate) fn truncate(self, base_units: f64) -> i64 {
+        match self {
+            Self::Cpu => (base_units * 1000.0) as i64,
+            Self::Memory => base_units as i64,
+        }
+    }
+
+    /// How many thousandths of a core or byte make an amount of one.
+    pub(crate) fn millis_per_amount(self) -> i128 {
+        match self {
+            Self::Cpu => 1,
+            Self::Memory => 1000,
+        }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+pub(crate) fn saturate(amount: i128) -> i64 {
+    amount.clamp(0, i64::MAX.into()) as i64
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PerResource<T> {
+    pub cpu: T,
+    pub memory: T,
+}
+
+/// Millicores and bytes, each of which may be absent.
+pub type Amounts = PerResource<Option<i64>>;
+
+/// Values as users write them, which need not be whole amounts.
+pub type Quantities = PerResource<Option<Quantity>>;
+
+impl<T> PerResource<T> {
+    pub fn from_fn(mut value: impl FnMut(Resource) -> T) -> Self {
+        Self { cpu: value(Resource::Cpu), memory: value(Resource::Memory) }
+    }
+}
+
+impl<T: Copy> PerResource<Option<T>> {
+    /// The values that are there, CPU first.
+    pub fn present(&self) -> impl Iterator<Item = (Resource, T)> {
+        Resource::ALL.into_iter().filter_map(|resource| Some((resource, self[resource]?)))
+    }
+}
+
+impl Quantities {
+    pub fn amounts(&self) -> Amounts {
+        Amounts::from_fn(|resource| self[resource].map(|quantity| resource.amount(quantity)))
+    }
+}
+
+impl<T> Index<Resource> for PerResource<T> {
+    type Output = T;
+
+    fn index(&self, resource: Resource) -> &T {
+        match resource {
+            Resource::Cpu => &self.cpu,
+            Resource::Memory => &self.memory,
+        }
+    }
+}
+
+impl<T> IndexMut<Resource> for PerResource<T> {
+    fn index_mut(&mut self, resource: Resource) -> &mut T {
+        match resource {
+            Resource::Cpu => &mut self.cpu,
+            Resource::Memory => &mut self.memory,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Requirements {
+    pub requests: Quantities,
+    pub limits: Quantities,
+}
