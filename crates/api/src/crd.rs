@@ -1,0 +1,68 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::{checkpoint::VerticalPodAutoscalerCheckpoint, vpa::VerticalPodAutoscaler};
+
+/// The API server demands this of every CRD in a `k8s.io` group.
+const API_APPROVAL: &str = "https://github.com/kubernetes/kubernetes/pull/63797";
+
+/// Each CRD as a JSON object.
+pub fn custom_resource_definitions() -> Vec<Value> {
+    let mut autoscaler = json!(VerticalPodAutoscaler::crd());
+    conform(&mut autoscaler, false);
+
+    // A checkpoint is written whole, with null for a time that it does not have.
+    let mut checkpoint = json!(VerticalPodAutoscalerCheckpoint::crd());
+    conform(&mut checkpoint, true);
+    let version = &mut checkpoint["spec"]["versions"][0];
+    remove(version, "subresources");
+    remove(&mut version["schema"]["openAPIV3Schema"], "required");
+
+    [autoscaler, checkpoint].map(finish).into()
+}
+
+fn finish(mut crd: Value) -> Value {
+    crd["metadata"]["annotations"] = json!({ "api-approved.kubernetes.io": API_APPROVAL });
+    // A cluster that once stored this version refuses a CRD that does not list it.
+    let retired = json!({
+        "name": "v1beta2",
+        "served": false,
+        "storage": false,
+        "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } },
+    });
+    crd["spec"]["versions"] = json!([crd["spec"]["versions"][0], retired]);
+    crd
+}
+
+/// Drops what the derives add beyond the schemas that other owners of these CRDs publish.
+fn conform(node: &mut Value, nullable_times: bool) {
+    match node {
+        Value::Object(fields) => {
+            let is_time = fields.get("format").is_some_and(|format| format == "date-time");
+            fields.retain(|key, value| match key.as_str() {
+                "nullable" => nullable_times && is_time,
+                "format" => value != "double",
+                "title" | "default" => false,
+                _ => value.as_array().is_none_or(|list| !list.is_empty()),
+            });
+            if fields.contains_key("x-kubernetes-int-or-string") {
+                fields.insert("anyOf".into(), json!([{ "type": "integer" }, { "type": "string" }]));
+            }
+            if let Some(minimum) = fields.get("minimum").and_then(Value::as_f64) {
+                fields.insert("minimum".into(), json!(minimum as i64));
+            }
+            fields.values_mut().for_each(|value| conform(value, nullable_times));
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| conform(item, nullable_times));
+        }
+        _ => {}
+    }
+}
+
+fn remove(object: &mut Value, key: &str) {
+    object.as_object_mut().and_then(|fields| fields.remove(key));
+}

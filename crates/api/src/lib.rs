@@ -1,0 +1,20 @@
+//! Kubernetes objects as they travel, and their translation to and from core's values.
+//!
+//! The types that users write are complete, and the CRDs are generated from them. Objects that
+//! Plimsoll only reads name just the fields it needs, so the rest is skipped while parsing.
+
+pub mod checkpoint;
+mod crd;
+mod gates;
+mod limit_range;
+mod metadata;
+pub mod pod;
+mod quantity;
+pub mod vpa;
+pub mod workload;
+
+pub use crd::custom_resource_definitions;
+pub use gates::FeatureGates;
+pub use limit_range::LimitRangeObject;
+pub use metadata::{Labels, Owner};
+pub use quantity::ResourceList;

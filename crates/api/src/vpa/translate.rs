@@ -1,0 +1,263 @@
+//! From a VerticalPodAutoscaler's spec to core's `Autoscaler`, naming every field that is wrong.
+
+use std::fmt;
+
+use jiff::SignedDuration;
+use plimsoll_core::{
+    Amounts, Autoscaler, ContainerPolicy, Direction, EvictionRequirement, PerResource, Quantity,
+    Resource, UpdateMode,
+};
+
+use super::spec::{
+    self, ChangeRequirement, ContainerMode, ControlledValues, Mode, QuantityMap, Spec,
+};
+use crate::{
+    FeatureGates, Labels, metadata::Metadata, quantity::QuantityText, workload::workload_ref,
+};
+
+const NANOS_PER_UNIT: i128 = 1_000_000_000;
+const NANOS_PER_MILLI: i128 = 1_000_000;
+const MEBIBYTE: i128 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FieldError {
+    pub field: String,
+    pub reason: String,
+}
+
+impl FieldError {
+    pub(super) fn new(field: impl Into<String>, reason: impl fmt::Display) -> Self {
+        Self { field: field.into(), reason: reason.to_string() }
+    }
+}
+
+impl fmt::Display for FieldError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.field, self.reason)
+    }
+}
+
+/// All that is wrong with an autoscaler.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.iter().map(FieldError::to_string).collect::<Vec<_>>().join("; "))]
+pub struct Invalid(pub Vec<FieldError>);
+
+/// Fields whose gate is off are checked, but have no effect.
+pub(super) fn translate(
+    metadata: &Metadata<Labels>,
+    spec: &Spec,
+    gates: FeatureGates,
+) -> Result<Autoscaler, Invalid> {
+    let mut check = Checker { gates, errors: Vec::new() };
+    let target = &spec.target_ref;
+    check.require(!target.kind.is_empty(), "spec.targetRef.kind", "may not be empty");
+    check.require(!target.name.is_empty(), "spec.targetRef.name", "may not be empty");
+    let recommenders = spec.recommenders.as_ref().map_or(0, Vec::len);
+    check.require(recommenders <= 1, "spec.recommenders", "may have one entry at most");
+    let has_mode = spec.update_policy.is_none() || spec.mode().is_some();
+    check.require(
+        has_mode,
+        "spec.updatePolicy.updateMode",
+        "is required when updatePolicy is given",
+    );
+    check.boost("spec", spec.startup_boost.as_ref());
+
+    let update = spec.update_policy.clone().unwrap_or_default();
+    let annotations = metadata.annotations.iter().flatten();
+    let autoscaler = Autoscaler {
+        name: metadata.name.clone(),
+        created_at: metadata.creation_timestamp.unwrap_or_default(),
+        target: workload_ref(
+            target.api_version.as_deref().unwrap_or_default(),
+            &target.kind,
+            &target.name,
+        ),
+        mode: update.update_mode.map(update_mode).unwrap_or_default(),
+        min_replicas: check
+            .positive("spec.updatePolicy.minReplicas", update.min_replicas)
+            .map(i32::unsigned_abs),
+        quick_oom: check.gated_seconds(
+            "spec.updatePolicy.evictAfterOOMSeconds",
+            update.evict_after_oom_seconds,
+        ),
+        eviction_requirements: update
+            .eviction_requirements
+            .iter()
+            .flatten()
+            .map(eviction_requirement)
+            .collect(),
+        container_policies: spec
+            .container_policies()
+            .map(|(path, policy)| check.policy(&path, policy))
+            .collect(),
+        integer_cpu: annotations
+            .filter_map(|(key, value)| integer_cpu_container(key, value))
+            .collect(),
+    };
+    if check.errors.is_empty() { Ok(autoscaler) } else { Err(Invalid(check.errors)) }
+}
+
+fn update_mode(mode: Mode) -> UpdateMode {
+    match mode {
+        Mode::Off => UpdateMode::Off,
+        Mode::Initial => UpdateMode::Initial,
+        Mode::Recreate => UpdateMode::Recreate,
+        Mode::Auto => UpdateMode::Auto,
+        Mode::InPlaceOrRecreate => UpdateMode::InPlaceOrRecreate,
+        Mode::InPlace => UpdateMode::InPlace,
+    }
+}
+
+fn eviction_requirement(requirement: &spec::EvictionRequirement) -> EvictionRequirement {
+    EvictionRequirement {
+        resources: requirement.resources.iter().filter_map(|name| Resource::named(name)).collect(),
+        direction: match requirement.change_requirement {
+            ChangeRequirement::TargetHigherThanRequests => Direction::Up,
+            ChangeRequirement::TargetLowerThanRequests => Direction::Down,
+        },
+    }
+}
+
+fn integer_cpu_container(key: &str, value: &str) -> Option<String> {
+    let container =
+        key.strip_prefix("vpa-post-processor.kubernetes.io/")?.strip_suffix("_integerCPU")?;
+    (value == "true").then(|| container.to_owned())
+}
+
+/// Reads fields, and collects what is wrong with them instead of stopping at the first.
+struct Checker {
+    gates: FeatureGates,
+    errors: Vec<FieldError>,
+}
+
+impl Checker {
+    fn require(&mut self, holds: bool, field: &str, reason: impl fmt::Display) {
+        if !holds {
+            self.errors.push(FieldError::new(field, reason));
+        }
+    }
+
+    fn policy(&mut self, path: &str, policy: &spec::ContainerPolicy) -> (String, ContainerPolicy) {
+        let field = |name: &str| format!("{path}.{name}");
+        let name = policy.container_name.clone().unwrap_or_default();
+        self.require(
+            !name.is_empty(),
+            &field("containerName"),
+            "is required; use \"*\" for all containers",
+        );
+        let enabled = policy.mode != Some(ContainerMode::Off);
+        self.require(
+            enabled || policy.controlled_values != Some(ControlledValues::RequestsAndLimits),
+            &field("controlledValues"),
+            "may not be RequestsAndLimits when mode is Off",
+        );
+        self.boost(path, policy.startup_boost.as_ref());
+
+        let min_allowed = self.bounds(&field("minAllowed"), policy.min_allowed.as_ref());
+        let max_allowed = self.bounds(&field("maxAllowed"), policy.max_allowed.as_ref());
+        for (resource, max) in max_allowed.present() {
+            let field = field(&format!("maxAllowed.{resource}"));
+            self.require(min_allowed[resource] <= Some(max), &field, "may not be below minAllowed");
+        }
+
+        let ratio = self.at_least(1, &field("oomBumpUpRatio"), policy.oom_bump_up_ratio.as_ref());
+        let min_bump = self.at_least(0, &field("oomMinBumpUp"), policy.oom_min_bump_up.as_ref());
+        let windows = self.positive(
+            &field("memoryAggregationIntervalCount"),
+            policy.memory_aggregation_interval_count,
+        );
+        let listed = |resource: Resource, names: &Vec<String>| {
+            names.iter().any(|name| name == resource.name())
+        };
+        let translated = ContainerPolicy {
+            enabled,
+            controlled: PerResource::from_fn(|resource| {
+                policy.controlled_resources.as_ref().is_none_or(|names| listed(resource, names))
+            }),
+            scales_limits: policy.controlled_values != Some(ControlledValues::RequestsOnly),
+            min_allowed,
+            max_allowed,
+            oom_bump_ratio: self.gated(ratio).map(|ratio| ratio.millis() as f64 / 1000.0),
+            oom_min_bump: self.gated(min_bump).map(|bump| Resource::Memory.amount(bump)),
+            memory_window: self.gated_seconds(
+                &field("memoryAggregationIntervalSeconds"),
+                policy.memory_aggregation_interval_seconds,
+            ),
+            memory_window_count: self.gated(windows),
+        };
+        (name, translated)
+    }
+
+    /// A bound of zero is no bound.
+    fn bounds(&mut self, path: &str, bounds: Option<&QuantityMap>) -> Amounts {
+        Amounts::from_fn(|resource| {
+            let text = bounds?.get(resource.name());
+            self.amount(resource, &format!("{path}.{resource}"), text).filter(|&amount| amount > 0)
+        })
+    }
+
+    fn amount(
+        &mut self,
+        resource: Resource,
+        field: &str,
+        text: Option<&QuantityText>,
+    ) -> Option<i64> {
+        let quantity = self.at_least(0, field, text)?;
+        match resource {
+            Resource::Cpu => {
+                self.require(
+                    quantity.nanos() % NANOS_PER_MILLI == 0,
+                    field,
+                    "must be a whole number of millicores",
+                );
+            }
+            // 1.2Gi is no whole number of bytes either, but 512m is surely a slip.
+            Resource::Memory => self.require(
+                quantity.nanos() % NANOS_PER_UNIT == 0 || quantity.units() >= MEBIBYTE,
+                field,
+                "must be a whole number of bytes; the suffix m means thousandths, and Mi mebibytes",
+            ),
+        }
+        Some(resource.amount(quantity))
+    }
+
+    fn at_least(
+        &mut self,
+        least: i128,
+        field: &str,
+        text: Option<&QuantityText>,
+    ) -> Option<Quantity> {
+        let quantity = text?.parse().inspect_err(|error| self.require(false, field, error)).ok()?;
+        self.require(
+            quantity.nanos() >= least * NANOS_PER_UNIT,
+            field,
+            format_args!("must be at least {least}"),
+        );
+        Some(quantity)
+    }
+
+    fn positive<T: Copy + Into<i64>>(&mut self, field: &str, number: Option<T>) -> Option<T> {
+        self.require(number.is_none_or(|number| number.into() >= 1), field, "must be at least 1");
+        number
+    }
+
+    fn gated_seconds(&mut self, field: &str, seconds: Option<i32>) -> Option<SignedDuration> {
+        let seconds = self.positive(field, seconds);
+        self.gated(seconds).map(|seconds| SignedDuration::from_secs(seconds.into()))
+    }
+
+    fn gated<T>(&self, value: Option<T>) -> Option<T> {
+        value.filter(|_| self.gates.per_vpa_config)
+    }
+
+    fn boost(&mut self, parent: &str, boost: Option<&spec::StartupBoost>) {
+        if let Some(cpu) = boost.and_then(|boost| boost.cpu.as_ref()) {
+            self.positive(&format!("{parent}.startupBoost.cpu.factor"), cpu.factor);
+            self.amount(
+                Resource::Cpu,
+                &format!("{parent}.startupBoost.cpu.quantity"),
+                cpu.quantity.as_ref(),
+            );
+        }
+    }
+}

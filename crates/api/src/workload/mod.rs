@@ -1,0 +1,156 @@
+//! The objects that own pods.
+
+mod selector;
+
+use k8s_openapi::{
+    api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use kube::core::{ApiResource, Selector};
+use plimsoll_core::WorkloadRef;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use crate::{Labels, Owner, metadata::Metadata};
+pub use selector::SelectorError;
+
+/// The kinds that every cluster has, which are watched rather than asked about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BuiltinKind {
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    CronJob,
+    ReplicationController,
+}
+
+impl BuiltinKind {
+    pub const ALL: [Self; 7] = [
+        Self::Deployment,
+        Self::ReplicaSet,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+        Self::ReplicationController,
+    ];
+
+    pub fn of(workload: &WorkloadRef) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|builtin| builtin.group_and_kind() == (&workload.group, &workload.kind))
+    }
+
+    fn group_and_kind(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Deployment => ("apps", "Deployment"),
+            Self::ReplicaSet => ("apps", "ReplicaSet"),
+            Self::StatefulSet => ("apps", "StatefulSet"),
+            Self::DaemonSet => ("apps", "DaemonSet"),
+            Self::Job => ("batch", "Job"),
+            Self::CronJob => ("batch", "CronJob"),
+            Self::ReplicationController => ("", "ReplicationController"),
+        }
+    }
+
+    pub fn api_resource(self) -> ApiResource {
+        match self {
+            Self::Deployment => ApiResource::erase::<apps::Deployment>(&()),
+            Self::ReplicaSet => ApiResource::erase::<apps::ReplicaSet>(&()),
+            Self::StatefulSet => ApiResource::erase::<apps::StatefulSet>(&()),
+            Self::DaemonSet => ApiResource::erase::<apps::DaemonSet>(&()),
+            Self::Job => ApiResource::erase::<batch::Job>(&()),
+            Self::CronJob => ApiResource::erase::<batch::CronJob>(&()),
+            Self::ReplicationController => ApiResource::erase::<core::ReplicationController>(&()),
+        }
+    }
+}
+
+/// Custom groups always hold a dot. Any other group, such as the retired `extensions` or none
+/// at all, can only mean the built-in kind of that name.
+pub(crate) fn workload_ref(api_version: &str, kind: &str, name: &str) -> WorkloadRef {
+    let given = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    let mut builtins = BuiltinKind::ALL.into_iter().map(BuiltinKind::group_and_kind);
+    let builtin = builtins.find(|(_, builtin)| *builtin == kind && !given.contains('.'));
+    let group = builtin.map_or(given, |(group, _)| group);
+    WorkloadRef { group: group.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+}
+
+/// Any object on the way from a pod to its top-most owner.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub controller: Option<Owner>,
+    /// `None` for an object that is neither built in nor has `/scale`.
+    pub pods: Option<ManagedPods>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ManagedPods {
+    pub selector: Result<Selector, SelectorError>,
+    /// How many pods there should be, if the kind says so.
+    pub desired: Option<u32>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct WorkloadObject {
+    metadata: Metadata<IgnoredAny>,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Spec {
+    replicas: Option<u32>,
+    selector: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    number_ready: Option<u32>,
+    /// Only in the `/scale` subresource.
+    selector: Option<String>,
+}
+
+impl WorkloadObject {
+    pub fn into_builtin(self, kind: BuiltinKind) -> Workload {
+        let selector = match kind {
+            // Its Jobs come and go with selectors of their own, so ownership alone decides.
+            BuiltinKind::CronJob => Ok(Selector::default()),
+            BuiltinKind::ReplicationController => self.selector::<Labels>().map(|labels| {
+                let labels = labels.into_iter();
+                labels.map(|(key, value)| kube::core::Expression::Equal(key, value)).collect()
+            }),
+            _ => (self.selector::<LabelSelector>())
+                .and_then(|selector| selector.try_into().map_err(|_| SelectorError::Missing)),
+        };
+        let desired = match kind {
+            BuiltinKind::DaemonSet => Some(self.status.number_ready.unwrap_or(0)),
+            _ => self.spec.replicas,
+        };
+        Workload {
+            controller: self.metadata.controller(),
+            pods: Some(ManagedPods { selector, desired }),
+        }
+    }
+
+    /// For the answer of a `/scale` subresource.
+    pub fn into_scale(self) -> ManagedPods {
+        let selector = selector::parse(&self.status.selector.unwrap_or_default());
+        ManagedPods { selector, desired: Some(self.spec.replicas.unwrap_or(0)) }
+    }
+
+    pub fn controller(&self) -> Option<Owner> {
+        self.metadata.controller()
+    }
+
+    fn selector<T: serde::de::DeserializeOwned>(&self) -> Result<T, SelectorError> {
+        let parsed =
+            self.spec.selector.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
+        parsed.ok_or(SelectorError::Missing)
+    }
+}
