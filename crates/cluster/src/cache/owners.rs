@@ -1,0 +1,143 @@
+//! Follows controller references upward.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::Client;
+use plimsoll_api::{
+    Owner,
+    workload::{BuiltinKind, SelectorError, Workload, WorkloadObject},
+};
+use plimsoll_core::WorkloadRef;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Store, Watches, lookup::Lookups};
+
+/// For all the look-ups of one chain. They go on in the background, so the next caller may find the answer.
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
+const LONGEST_CHAIN: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OwnerError {
+    #[error("{0} does not exist")]
+    Missing(WorkloadRef),
+    #[error("{0} cannot be read: {1}")]
+    Unreadable(WorkloadRef, String),
+    #[error("{0} has not been read yet")]
+    Pending(WorkloadRef),
+    #[error("the owners of {0} go round in a circle")]
+    Cycle(WorkloadRef),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TargetError {
+    #[error(transparent)]
+    Owner(#[from] OwnerError),
+    #[error("{0} is not a built-in workload and has no scale subresource")]
+    NotScalable(WorkloadRef),
+    #[error("{target} is controlled by {owner}; target the top-most owner")]
+    NotTopMost { target: WorkloadRef, owner: WorkloadRef },
+    #[error("{0} cannot be used: {1}")]
+    Selector(WorkloadRef, SelectorError),
+}
+
+pub(super) struct Owners {
+    watched: Vec<(BuiltinKind, Arc<Store<Workload>>)>,
+    lookups: Arc<Lookups>,
+}
+
+/// An object and its controllers, from the bottom up.
+pub(super) struct Chain(Vec<(WorkloadRef, Arc<Workload>)>);
+
+impl Owners {
+    pub(super) fn start(client: Client, watches: &Watches) -> Self {
+        let watch = |kind: BuiltinKind| {
+            watches.fill(
+                Store::default(),
+                kind.api_resource(),
+                "",
+                move |object: WorkloadObject, _| Some(object.into_builtin(kind)),
+            )
+        };
+        Self {
+            watched: BuiltinKind::ALL.map(|kind| (kind, watch(kind))).into(),
+            lookups: Lookups::new(client),
+        }
+    }
+
+    pub(super) async fn chain(&self, namespace: &str, first: &Owner) -> Result<Chain, OwnerError> {
+        let deadline = Instant::now() + LOOKUP_DEADLINE;
+        let mut links: Vec<(WorkloadRef, Arc<Workload>)> = Vec::new();
+        while let Some(owner) =
+            links.last().map_or(Some(first), |(_, last)| last.controller.as_ref())
+        {
+            let name = owner.workload.clone();
+            if links.len() == LONGEST_CHAIN {
+                return Err(OwnerError::Cycle(first.workload.clone()));
+            }
+            match self.find(namespace, owner, deadline).await? {
+                Some(workload) => links.push((name, workload)),
+                None if links.is_empty() || BuiltinKind::of(&name).is_some() => {
+                    return Err(OwnerError::Missing(name));
+                }
+                None => break,
+            }
+        }
+        Ok(Chain(links))
+    }
+
+    pub(super) async fn check_target(
+        &self,
+        namespace: &str,
+        target: &Owner,
+    ) -> Result<(), TargetError> {
+        let Chain(links) = self.chain(namespace, target).await?;
+        let target = || target.workload.clone();
+        let pods = links.first().and_then(|(_, workload)| workload.pods.as_ref());
+        let selector = &pods.ok_or_else(|| TargetError::NotScalable(target()))?.selector;
+        match (selector, links.get(1)) {
+            (_, Some((owner, above))) if above.pods.is_some() => {
+                Err(TargetError::NotTopMost { target: target(), owner: owner.clone() })
+            }
+            (Err(error), _) => Err(TargetError::Selector(target(), error.clone())),
+            (Ok(_), _) => Ok(()),
+        }
+    }
+
+    async fn find(
+        &self,
+        namespace: &str,
+        owner: &Owner,
+        deadline: Instant,
+    ) -> Result<Option<Arc<Workload>>, OwnerError> {
+        let builtin = BuiltinKind::of(&owner.workload);
+        let store = self.watched.iter().find(|(kind, _)| Some(*kind) == builtin);
+        if let Some(workload) =
+            store.and_then(|(_, store)| store.get(namespace, &owner.workload.name))
+        {
+            return Ok(Some(workload));
+        }
+        match timeout_at(deadline, self.lookups.get(namespace, owner)).await {
+            Ok(answer) => answer.map_err(|why| OwnerError::Unreadable(owner.workload.clone(), why)),
+            Err(_) => Err(OwnerError::Pending(owner.workload.clone())),
+        }
+    }
+}
+
+impl Chain {
+    /// The links that an autoscaler may target: those that manage pods, under none that does.
+    ///
+    /// There can be several. An operator's object without `/scale` may stand between a
+    /// StatefulSet and a scalable parent, and either is then a fair target.
+    pub(super) fn tops(&self) -> impl Iterator<Item = (&WorkloadRef, &Arc<Workload>)> {
+        let manages_pods =
+            |index: usize| self.0.get(index).is_some_and(|(_, workload)| workload.pods.is_some());
+        let links = self.0.iter().enumerate();
+        links
+            .filter(move |&(index, _)| manages_pods(index) && !manages_pods(index + 1))
+            .map(|(_, (name, workload))| (name, workload))
+    }
+
+    pub(super) fn desired_by_first(&self) -> Option<u32> {
+        self.0.first()?.1.pods.as_ref()?.desired
+    }
+}

@@ -1,0 +1,183 @@
+//! The reduced objects of one kind, by namespace, name and workload.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::RwLock;
+use plimsoll_core::WorkloadRef;
+
+type WorkloadOf<T> = fn(&T) -> Option<&WorkloadRef>;
+
+pub struct Store<T> {
+    workload_of: WorkloadOf<T>,
+    contents: RwLock<Contents<T>>,
+}
+
+struct Contents<T> {
+    namespaces: HashMap<String, Namespace<T>>,
+    /// Counts lists. An object from an earlier list than the last is gone, so a relist needs no second copy.
+    listing: u32,
+}
+
+struct Namespace<T> {
+    objects: BTreeMap<Arc<str>, (Arc<T>, u32)>,
+    by_workload: HashMap<WorkloadRef, BTreeSet<Arc<str>>>,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self::indexed_by(|_| None)
+    }
+}
+
+impl<T> Store<T> {
+    pub(super) fn indexed_by(workload_of: WorkloadOf<T>) -> Self {
+        Self {
+            workload_of,
+            contents: RwLock::new(Contents { namespaces: HashMap::new(), listing: 0 }),
+        }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
+        self.contents.read().namespaces.get(namespace)?.get(name)
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.contents.read().namespaces.values().flat_map(Namespace::all).collect()
+    }
+
+    /// In order of name.
+    pub(super) fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+        self.contents
+            .read()
+            .namespaces
+            .get(namespace)
+            .into_iter()
+            .flat_map(Namespace::all)
+            .collect()
+    }
+
+    pub(super) fn has_any_in(&self, namespace: &str) -> bool {
+        self.contents.read().namespaces.contains_key(namespace)
+    }
+
+    pub(super) fn of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Vec<Arc<T>> {
+        let contents = self.contents.read();
+        let objects = contents.namespaces.get(namespace);
+        objects
+            .and_then(|objects| Some(objects.named(objects.by_workload.get(workload)?)))
+            .unwrap_or_default()
+    }
+
+    /// The objects of each workload, in the namespaces that are `wanted`.
+    pub(super) fn grouped(&self, wanted: impl Fn(&str) -> bool) -> Vec<Vec<Arc<T>>> {
+        let contents = self.contents.read();
+        let namespaces = contents.namespaces.iter().filter(|(namespace, _)| wanted(namespace));
+        namespaces
+            .flat_map(|(_, objects)| objects.by_workload.values().map(|names| objects.named(names)))
+            .collect()
+    }
+
+    /// Stores an object, or with `None` removes it.
+    pub(super) fn set(&self, namespace: &str, name: &str, object: Option<T>) {
+        let mut contents = self.contents.write();
+        let listing = contents.listing;
+        let empty = || Namespace { objects: BTreeMap::new(), by_workload: HashMap::new() };
+        let objects = contents.namespaces.entry(namespace.to_owned()).or_insert_with(empty);
+        objects.remove(name, self.workload_of);
+        if let Some(object) = object {
+            let name = Arc::<str>::from(name);
+            if let Some(workload) = (self.workload_of)(&object) {
+                objects.by_workload.entry(workload.clone()).or_default().insert(Arc::clone(&name));
+            }
+            objects.objects.insert(name, (Arc::new(object), listing));
+        } else if objects.objects.is_empty() {
+            contents.namespaces.remove(namespace);
+        }
+    }
+
+    pub(super) fn begin_list(&self) {
+        let mut contents = self.contents.write();
+        contents.listing = contents.listing.wrapping_add(1);
+    }
+
+    /// Removes what the list did not hold: objects deleted while nobody watched.
+    pub(super) fn end_list(&self) {
+        let mut contents = self.contents.write();
+        let latest = contents.listing;
+        contents.namespaces.retain(|_, namespace| {
+            let unlisted = namespace.objects.iter().filter(|(_, (_, listing))| *listing != latest);
+            for name in unlisted.map(|(name, _)| Arc::clone(name)).collect::<Vec<_>>() {
+                namespace.remove(&name, self.workload_of);
+            }
+            !namespace.objects.is_empty()
+        });
+    }
+}
+
+impl<T> Namespace<T> {
+    fn get(&self, name: &str) -> Option<Arc<T>> {
+        self.objects.get(name).map(|(object, _)| Arc::clone(object))
+    }
+
+    fn all(&self) -> impl Iterator<Item = Arc<T>> {
+        self.objects.values().map(|(object, _)| Arc::clone(object))
+    }
+
+    fn named(&self, names: &BTreeSet<Arc<str>>) -> Vec<Arc<T>> {
+        names.iter().filter_map(|name| self.get(name)).collect()
+    }
+
+    fn remove(&mut self, name: &str, workload_of: WorkloadOf<T>) {
+        if let Some((object, _)) = self.objects.remove(name)
+            && let Some(workload) = workload_of(&object)
+            && let Some(names) = self.by_workload.get_mut(workload)
+        {
+            names.remove(name);
+            if names.is_empty() {
+                self.by_workload.remove(workload);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(name: &str) -> WorkloadRef {
+        WorkloadRef { name: name.into(), ..WorkloadRef::default() }
+    }
+
+    fn store() -> Store<WorkloadRef> {
+        Store::indexed_by(|owner| Some(owner))
+    }
+
+    #[test]
+    fn an_object_moves_when_its_workload_changes() {
+        let store = store();
+        store.set("team", "pod", Some(owner("old")));
+        store.set("team", "pod", Some(owner("new")));
+        assert!(store.of_workload("team", &owner("old")).is_empty());
+        assert_eq!(store.grouped(|_| true), [[Arc::new(owner("new"))]]);
+        store.set("team", "pod", None);
+        assert!(!store.has_any_in("team"));
+    }
+
+    #[test]
+    fn a_relist_removes_what_vanished_even_if_it_had_to_start_again() {
+        let store = store();
+        for name in ["stays", "goes-early", "goes-late"] {
+            store.set("team", name, Some(owner(name)));
+        }
+        store.begin_list();
+        store.set("team", "goes-late", Some(owner("goes-late")));
+        store.begin_list();
+        store.set("team", "stays", Some(owner("stays")));
+        assert_eq!(store.all().len(), 3, "nothing goes before the list is complete");
+        store.end_list();
+        assert_eq!(store.grouped(|_| true), [[Arc::new(owner("stays"))]]);
+    }
+}

@@ -1,0 +1,210 @@
+//! Watches that fill stores. An object that cannot be read is skipped, and holds up no other.
+
+use std::{borrow::Cow, fmt, pin::pin, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    api::ObjectMeta,
+    core::{ApiResource, DynamicResourceScope},
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use super::Store;
+use crate::{Process, Scope, describe, process::spawn_vital};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+/// Starts watches, and knows when all of them have listed their objects.
+#[derive(Clone)]
+pub struct Watches {
+    client: Client,
+    scope: Scope,
+    unsynced: watch::Sender<usize>,
+}
+
+/// How an object came.
+pub struct Arrival<'a, T> {
+    /// What the store held under its name.
+    pub previous: Option<&'a T>,
+    /// Whether it is part of the very first list, and so may be old news.
+    pub in_first_list: bool,
+}
+
+impl Watches {
+    pub fn new(process: &Process) -> Self {
+        Self::within(process.client.clone(), process.scope.clone())
+    }
+
+    pub fn within(client: Client, scope: Scope) -> Self {
+        Self { client, scope, unsynced: watch::Sender::new(0) }
+    }
+
+    pub async fn synced(&self) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.unsynced.subscribe().wait_for(|&count| count == 0).await;
+    }
+
+    /// Keeps `store` holding what `reduce` makes of each object that the field selector matches.
+    pub fn fill<W: DeserializeOwned, T: Send + Sync + 'static>(
+        &self,
+        store: Store<T>,
+        resource: ApiResource,
+        fields: &str,
+        mut reduce: impl FnMut(W, Arrival<'_, T>) -> Option<T> + Send + 'static,
+    ) -> Arc<Store<T>> {
+        let filled = Arc::new(store);
+        let (store, scope, unsynced) =
+            (Arc::clone(&filled), self.scope.clone(), self.unsynced.clone());
+        let (kind, mut in_first_list) = (resource.kind.clone(), true);
+        let apply = move |event: Event<RawObject>| match event {
+            Event::Init => store.begin_list(),
+            Event::InitApply(object) | Event::Apply(object)
+                if scope.contains(object.namespace()) =>
+            {
+                let (namespace, name) = (object.namespace(), object.name());
+                let parsed = serde_json::from_str(object.json.get());
+                let parsed = parsed.inspect_err(
+                    |error| warn!(kind, namespace, name, %error, "skipping an unreadable object"),
+                );
+                let previous = store.get(namespace, name);
+                let arrival = Arrival { previous: previous.as_deref(), in_first_list };
+                store.set(namespace, name, parsed.ok().and_then(|parsed| reduce(parsed, arrival)));
+            }
+            Event::InitApply(_) | Event::Apply(_) => {}
+            Event::Delete(object) => store.set(object.namespace(), object.name(), None),
+            Event::InitDone => {
+                store.end_list();
+                if std::mem::take(&mut in_first_list) {
+                    unsynced.send_modify(|count| *count -= 1);
+                }
+            }
+        };
+
+        let api = match self.scope.namespace() {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        };
+        let config = watcher::Config {
+            field_selector: (!fields.is_empty()).then(|| fields.to_owned()),
+            ..Default::default()
+        };
+        self.unsynced.send_modify(|count| *count += 1);
+        spawn_vital("a watch", follow(api, config, resource.plural, Box::new(apply)));
+        filled
+    }
+}
+
+/// Backs off by itself, since kube's own back-off starts over at each attempt to list.
+async fn follow(
+    api: Api<RawObject>,
+    config: watcher::Config,
+    resource: String,
+    mut apply: Box<dyn FnMut(Event<RawObject>) + Send>,
+) {
+    let mut events = pin!(watcher(api, config));
+    let mut retry = None;
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(event) => {
+                if !matches!(event, Event::Init | Event::InitApply(_)) && retry.take().is_some() {
+                    info!(resource, "watching again");
+                }
+                apply(event);
+            }
+            Err(error) => {
+                warn!(resource, error = describe(&error), "cannot watch; will try again");
+                let delay =
+                    retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LONGEST_RETRY));
+                retry = Some(delay);
+                tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            }
+        }
+    }
+}
+
+/// Any object, parsed only as far as the watcher needs.
+#[derive(Clone)]
+struct RawObject {
+    metadata: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl RawObject {
+    fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+}
+
+/// Leaves out the contents, which may hold secrets.
+impl fmt::Debug for RawObject {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.namespace(), self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for RawObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Identity,
+        }
+
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Identity { name, namespace, resource_version } =
+            serde_json::from_str::<Head>(json.get()).map_err(D::Error::custom)?.metadata;
+        Ok(Self {
+            metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() },
+            json,
+        })
+    }
+}
+
+impl Resource for RawObject {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

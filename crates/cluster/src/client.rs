@@ -1,0 +1,75 @@
+//! Connections to the API server.
+
+use std::{error::Error, time::Duration};
+
+use anyhow::{Context, anyhow};
+use kube::{
+    Client, Config,
+    client::ClientBuilder,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+use tower::{limit::RateLimitLayer, timeout::TimeoutLayer};
+
+/// Until the head of a response.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the five minutes for which a healthy watch may be silent.
+const READ_TIMEOUT: Duration = Duration::from_secs(330);
+
+/// Never falls back to `~/.kube/config`: a component run by hand must not find a cluster by accident.
+pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
+    let mut config = if kubeconfig.is_empty() {
+        Config::incluster_env().context("not running in a cluster; name one with --kubeconfig")?
+    } else {
+        let file = Kubeconfig::read_from(kubeconfig).map_err(|error| match error {
+            // The parser quotes the lines around a fault, and those may hold a token.
+            KubeconfigError::Parse(_) => {
+                anyhow!("--kubeconfig: {kubeconfig} is not a valid kubeconfig file")
+            }
+            other => anyhow!("--kubeconfig: {other}"),
+        })?;
+        let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+        config.map_err(|error| anyhow!("--kubeconfig: {error}"))?
+    };
+    // Each caller knows whether a retry is still wanted. An eviction, for one, is not.
+    config.default_retry = false;
+    config.read_timeout = Some(READ_TIMEOUT);
+    Ok(config)
+}
+
+/// A client that sends at most `burst` requests in any `burst / qps` seconds.
+pub(crate) fn connect(config: Config, qps: f64, burst: f64) -> anyhow::Result<Client> {
+    let builder = ClientBuilder::try_from(config)
+        .map_err(|error| anyhow!("cannot set up the API client: {error}"))?;
+    let builder = builder.with_layer(&TimeoutLayer::new(RESPONSE_TIMEOUT));
+    Ok(match Duration::try_from_secs_f64(burst.floor() / qps) {
+        Ok(period) if !period.is_zero() => {
+            builder.with_layer(&RateLimitLayer::new(burst as u64, period)).build()
+        }
+        _ => builder.build(),
+    })
+}
+
+/// The HTTP status, if the API server answered.
+pub fn status_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// Turns "not found" into `None`.
+pub fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if status_code(&error) == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An error in a few words: the API server's message, or else the root cause.
+pub fn describe(error: &(dyn Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    match root.downcast_ref::<Box<kube::core::Status>>() {
+        Some(status) => format!("{} ({})", status.message.trim(), status.code),
+        None => root.to_string(),
+    }
+}

@@ -1,0 +1,76 @@
+//! Kubernetes Events, without repeats.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, PostParams},
+};
+use tracing::warn;
+
+use crate::describe;
+
+/// Half the hour for which the API server keeps an Event, so that a lasting state stays visible.
+const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
+const LONGEST_MESSAGE: usize = 1024;
+
+pub struct Events {
+    client: Client,
+    component: &'static str,
+    /// By object UID and reason.
+    said: HashMap<(String, &'static str), Instant>,
+}
+
+impl Events {
+    pub fn new(client: Client, component: &'static str) -> Self {
+        Self { client, component, said: HashMap::new() }
+    }
+
+    /// Records something that happened. A failure is logged, and stops nothing.
+    pub async fn record(&self, about: &ObjectReference, reason: &'static str, message: &str) {
+        let (now, name) = (Timestamp::now(), about.name.as_deref().unwrap_or_default());
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+        let event = Event {
+            metadata: ObjectMeta {
+                name: Some(format!("{stem}.{:x}", now.as_nanosecond())),
+                ..ObjectMeta::default()
+            },
+            involved_object: about.clone(),
+            type_: Some("Normal".to_owned()),
+            reason: Some(reason.to_owned()),
+            message: Some(message[..message.floor_char_boundary(LONGEST_MESSAGE)].to_owned()),
+            source: Some(EventSource { component: Some(self.component.to_owned()), host: None }),
+            reporting_component: Some(self.component.to_owned()),
+            count: Some(1),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            ..Event::default()
+        };
+        let api =
+            Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or_default());
+        if let Err(error) = api.create(&PostParams::default(), &event).await {
+            warn!(object = name, reason, error = describe(&error), "cannot record an Event");
+        }
+    }
+
+    /// Whether a lasting state has gone unmentioned for long enough. If so, it now counts as mentioned.
+    pub fn is_news(&mut self, about: &ObjectReference, reason: &'static str) -> bool {
+        let key = (about.uid.clone().unwrap_or_default(), reason);
+        let news = self.said.get(&key).is_none_or(|said| said.elapsed() >= REPEAT_AFTER);
+        if news {
+            if self.said.len() == self.said.capacity() {
+                self.said.retain(|_, said| said.elapsed() < REPEAT_AFTER);
+            }
+            self.said.insert(key, Instant::now());
+        }
+        news
+    }
+}

@@ -1,0 +1,83 @@
+//! The flags that all three components take.
+
+use std::collections::BTreeSet;
+
+use clap::{Args, ValueEnum};
+use plimsoll_api::FeatureGates;
+
+use super::{
+    gates::{self, GateSetting},
+    value,
+};
+use crate::Scope;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Common")]
+pub struct CommonFlags {
+    /// The kubeconfig file to use; by default, the pod's service account
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    pub(crate) kubeconfig: String,
+
+    /// Requests a second to the API server, on average; 0 or less is no limit
+    #[arg(long, value_name = "NUMBER", default_value = "50", value_parser = value::number)]
+    pub(crate) kube_api_qps: f64,
+
+    /// Requests that may be sent to the API server at once
+    #[arg(long, value_name = "NUMBER", default_value = "100", value_parser = value::at_least_one)]
+    pub(crate) kube_api_burst: f64,
+
+    /// Serve this namespace alone
+    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true, value_parser = value::name)]
+    vpa_object_namespace: String,
+
+    /// Serve all namespaces but these, separated by commas
+    #[arg(long, value_name = "NAMES", value_parser = namespaces)]
+    ignored_vpa_object_namespaces: Option<BTreeSet<String>>,
+
+    /// Optional parts of the API, as in PerVPAConfig=true,InPlace=true
+    #[arg(long, value_name = "GATES", value_delimiter = ',', value_parser = gates::parse)]
+    feature_gates: Vec<GateSetting>,
+
+    /// How much to log: 5 adds every decision
+    #[arg(short = 'v', long = "v", value_name = "LEVEL", default_value_t = 4)]
+    pub(crate) verbosity: u8,
+
+    /// The form of log lines
+    #[arg(long, alias = "logging-format", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn namespaces(list: &str) -> Result<BTreeSet<String>, &'static str> {
+    list.split(',').filter(|name| !name.trim().is_empty()).map(value::name).collect()
+}
+
+impl CommonFlags {
+    pub fn gates(&self) -> FeatureGates {
+        gates::combine(&self.feature_gates)
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self.vpa_object_namespace.as_str() {
+            "" => Scope::AllBut(self.ignored_vpa_object_namespaces.clone().unwrap_or_default()),
+            namespace => Scope::Only(namespace.to_owned()),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let ignores_some =
+            self.ignored_vpa_object_namespaces.as_ref().is_some_and(|names| !names.is_empty());
+        if ignores_some && !self.vpa_object_namespace.is_empty() {
+            return Err(
+                "--vpa-object-namespace and --ignored-vpa-object-namespaces exclude each other"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+}

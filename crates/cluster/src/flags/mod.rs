@@ -1,0 +1,140 @@
+//! Command lines in the Vertical Pod Autoscaler's syntax, which is Go's.
+
+mod common;
+mod gates;
+pub mod value;
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, Command, Parser, error::ErrorKind};
+
+pub use common::CommonFlags;
+pub(crate) use common::LogFormat;
+
+/// Flags of the Vertical Pod Autoscaler that do nothing here.
+#[derive(Clone, Copy, Debug)]
+pub struct Foreign {
+    pub switches: &'static [&'static str],
+    pub options: &'static [&'static str],
+    /// The feature that they belong to and Plimsoll lacks, for which they are refused.
+    /// Without one they are accepted, and a log line says that they mean nothing.
+    pub missing_feature: Option<&'static str>,
+}
+
+const FOREIGN_TO_ALL: [Foreign; 2] = [
+    Foreign {
+        switches: &[
+            "add-dir-header",
+            "alsologtostderr",
+            "legacy-stderr-threshold-behavior",
+            "logtostderr",
+            "one-output",
+            "skip-headers",
+            "skip-log-headers",
+        ],
+        options: &[
+            "alsologtostderrthreshold",
+            "log-backtrace-at",
+            "log-dir",
+            "log-file",
+            "log-file-max-size",
+            "stderrthreshold",
+            "vmodule",
+        ],
+        missing_feature: None,
+    },
+    Foreign {
+        switches: &["profiling"],
+        options: &[],
+        missing_feature: Some("Go's profiling endpoints"),
+    },
+];
+
+/// A component's command line.
+pub trait ComponentFlags: Parser {
+    const FOREIGN: &'static [Foreign];
+
+    fn common(&self) -> &CommonFlags;
+
+    /// Where `/metrics` and the probes are served.
+    fn address(&self) -> &str;
+
+    /// Checks what no single flag shows. The message names the flags at fault.
+    fn check(&self) -> Result<(), String>;
+}
+
+/// The flags, and the names of those that were given but mean nothing.
+pub fn parse<F: ComponentFlags>(
+    arguments: impl IntoIterator<Item = impl Into<OsString>>,
+) -> Result<(F, Vec<&'static str>), clap::Error> {
+    let foreign = || FOREIGN_TO_ALL.iter().chain(F::FOREIGN);
+    let mut command = F::command()
+        .args(foreign().flat_map(Foreign::args))
+        .args_override_self(true)
+        .mut_args(in_go_syntax);
+    let matches = command
+        .try_get_matches_from_mut(arguments.into_iter().map(|each| with_dashes(each.into())))?;
+
+    let mut meaningless = Vec::new();
+    for group in foreign() {
+        let switches = group.switches.iter().filter(|name| matches.get_flag(name));
+        let options = group.options.iter().filter(|name| matches.contains_id(name));
+        for &name in switches.chain(options) {
+            match group.missing_feature {
+                Some(feature) => {
+                    return Err(refuse(
+                        &mut command,
+                        format!("--{name} is not supported: Plimsoll does not have {feature}"),
+                    ));
+                }
+                None => meaningless.push(name),
+            }
+        }
+    }
+    let flags = F::from_arg_matches(&matches)?;
+    flags
+        .common()
+        .check()
+        .and_then(|()| flags.check())
+        .map_err(|message| refuse(&mut command, message))?;
+    Ok((flags, meaningless))
+}
+
+fn refuse(command: &mut Command, message: String) -> clap::Error {
+    command.error(ErrorKind::ValueValidation, message)
+}
+
+impl Foreign {
+    fn args(&self) -> impl Iterator<Item = Arg> {
+        let hidden = |name: &&'static str| Arg::new(*name).long(*name).hide(true);
+        let switches =
+            self.switches.iter().map(hidden).map(|switch| switch.action(ArgAction::SetTrue));
+        switches.chain(self.options.iter().map(hidden))
+    }
+}
+
+/// Lets a switch be written `--switch=false`, and a value begin with a minus sign.
+fn in_go_syntax(arg: Arg) -> Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        let takes_value = arg.get_action().takes_values();
+        return arg.allow_negative_numbers(takes_value);
+    }
+    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
+    arg.action(ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .value_name("BOOL")
+        .value_parser(value::boolean)
+}
+
+/// `--log_dir` is another spelling of `--log-dir`.
+fn with_dashes(argument: OsString) -> OsString {
+    match argument.to_str() {
+        Some(flag) if flag.starts_with("--") => {
+            let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+            format!("{}{value}", name.replace('_', "-")).into()
+        }
+        _ => argument,
+    }
+}

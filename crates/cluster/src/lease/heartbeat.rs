@@ -1,0 +1,68 @@
+//! The Lease by which admission tells the updater that an evicted pod would come back resized.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{Api, api::PostParams};
+
+use super::host_name;
+use crate::{Process, status_code};
+
+pub struct Heartbeat {
+    leases: Api<Lease>,
+    name: String,
+    location: String,
+}
+
+impl Heartbeat {
+    pub const DEFAULT_NAME: &str = "vpa-admission-controller";
+
+    /// An empty `namespace` means `$NAMESPACE`, or else `kube-system`.
+    pub fn new(process: &Process, namespace: &str, name: &str) -> Self {
+        let namespace = if namespace.is_empty() { &Self::home_namespace() } else { namespace };
+        Self {
+            leases: Api::namespaced(process.lease_client.clone(), namespace),
+            name: name.to_owned(),
+            location: format!("{namespace}/{name}"),
+        }
+    }
+
+    /// The namespace that the components run in.
+    pub fn home_namespace() -> String {
+        let given = std::env::var("NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+        given.unwrap_or_else(|| "kube-system".to_owned())
+    }
+
+    /// `namespace/name`.
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    pub async fn beat(&self, interval: Duration) -> kube::Result<()> {
+        let mut lease = self.leases.get_opt(&self.name).await?.unwrap_or_default();
+        let exists = lease.metadata.name.replace(self.name.clone()).is_some();
+        let spec = lease.spec.get_or_insert_default();
+        spec.holder_identity = Some(host_name());
+        spec.lease_duration_seconds = Some(interval.as_secs().clamp(1, i32::MAX as u64) as i32);
+        spec.renew_time = Some(MicroTime(Timestamp::now()));
+        let written = if exists {
+            self.leases.replace(&self.name, &PostParams::default(), &lease).await
+        } else {
+            self.leases.create(&PostParams::default(), &lease).await
+        };
+        match written {
+            // Another replica has just done the same.
+            Err(error) if status_code(&error) == Some(409) => Ok(()),
+            written => written.map(drop),
+        }
+    }
+
+    /// When the Lease was created or last renewed, if it exists.
+    pub async fn last_beat(&self) -> kube::Result<Option<Timestamp>> {
+        Ok(self.leases.get_opt(&self.name).await?.and_then(|lease| {
+            let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0);
+            renewed.max(lease.metadata.creation_timestamp.map(|time| time.0))
+        }))
+    }
+}

@@ -1,0 +1,25 @@
+//! What the three components share: how they start and stop, see the cluster, and speak to it.
+//!
+//! ```text
+//! watches ─► Store per kind ─► Cache: pod ─► owners ─► top-most workload ─► autoscalers
+//!                                └─ owners that no watch has shown: one shared GET
+//! ```
+
+mod admin;
+pub mod cache;
+mod client;
+mod events;
+pub mod flags;
+pub mod lease;
+mod logging;
+pub mod metrics;
+mod passes;
+mod process;
+mod scope;
+
+pub use admin::listen;
+pub use client::{describe, status_code, unless_missing};
+pub use events::Events;
+pub use passes::{Pass, run_passes};
+pub use process::{Process, main};
+pub use scope::Scope;

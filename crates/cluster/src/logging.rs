@@ -1,0 +1,20 @@
+//! Log lines on standard error.
+
+use tracing::Level;
+use tracing_subscriber::{
+    Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
+
+use crate::flags::LogFormat;
+
+pub(crate) fn init(verbosity: u8, format: LogFormat) {
+    let level = if verbosity >= 5 { Level::DEBUG } else { Level::INFO };
+    // Libraries stay silent at every level: kube logs whole response bodies, which hold pods' environments.
+    let only_ours = Targets::new().with_target("plimsoll", level);
+    let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(only_ours).init();
+}

@@ -1,0 +1,143 @@
+//! How a component starts and stops.
+
+use std::{future::Future, process::ExitCode, sync::Arc};
+
+use anyhow::Context;
+use kube::{Client, Config};
+use plimsoll_api::FeatureGates;
+use prometheus::Registry;
+use tokio::{
+    runtime::Builder,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use tracing::{error, info};
+
+use crate::{
+    Scope,
+    admin::{self, Health},
+    client,
+    flags::{self, ComponentFlags},
+    logging,
+};
+
+/// What a running component has at hand.
+pub struct Process {
+    pub client: Client,
+    /// Outside the rate limit, so that a busy pass cannot cost the component its Lease.
+    pub lease_client: Client,
+    pub config: Config,
+    pub registry: Registry,
+    pub scope: Scope,
+    pub gates: FeatureGates,
+    pub(crate) health: Arc<Health>,
+    stop: watch::Receiver<bool>,
+}
+
+/// Reads the flags, sets up logs, probes and clients, and runs the component on `runtime`.
+pub fn main<F: ComponentFlags>(
+    mut runtime: Builder,
+    run: impl AsyncFnOnce(F, Process) -> anyhow::Result<()>,
+) -> ExitCode {
+    let (flags, meaningless) =
+        flags::parse::<F>(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    logging::init(flags.common().verbosity, flags.common().log_format);
+    if !meaningless.is_empty() {
+        info!("these flags mean nothing to Plimsoll: --{}", meaningless.join(" --"));
+    }
+    // An error only says that a provider is installed already.
+    #[expect(deprecated, reason = "ring is kube's provider, and builds with a C compiler alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
+    let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(async {
+            let process = Process::start(&flags).await?;
+            run(flags, process).await
+        });
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => {
+            info!("stopped");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Process {
+    async fn start(flags: &impl ComponentFlags) -> anyhow::Result<Self> {
+        let common = flags.common();
+        let stop = stop_on_signal()?;
+        let config = client::load_config(&common.kubeconfig).await?;
+        let (health, registry) = (Arc::<Health>::default(), Registry::new());
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+
+        let address = flags.address();
+        let listener = admin::listen(address)
+            .await
+            .with_context(|| format!("--address: cannot listen on {address}"))?;
+        let routes = admin::routes(Arc::clone(&health), registry.clone());
+        spawn_vital("the probe server", axum::serve(listener, routes).into_future());
+        info!(version = env!("CARGO_PKG_VERSION"), address, "started");
+        Ok(Self {
+            client: client::connect(config.clone(), common.kube_api_qps, common.kube_api_burst)?,
+            lease_client: client::connect(config.clone(), 0.0, 0.0)?,
+            config,
+            registry,
+            scope: common.scope(),
+            gates: common.gates(),
+            health,
+            stop,
+        })
+    }
+
+    /// What `/readyz` answers.
+    pub fn set_ready(&self, ready: bool) {
+        self.health.set_ready(ready);
+    }
+
+    /// The result of `work`, or `None` if the process is told to stop first.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut stop = self.stop.clone();
+        tokio::select! {
+            biased;
+            _ = stop.wait_for(|&stop| stop) => None,
+            result = work => Some(result),
+        }
+    }
+}
+
+fn stop_on_signal() -> anyhow::Result<watch::Receiver<bool>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (sender, receiver) = watch::channel(false);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+        sender.send_replace(true);
+    });
+    Ok(receiver)
+}
+
+/// Runs a task that never ends. Should it panic, the process exits rather than act on a frozen view.
+pub(crate) fn spawn_vital<T: Send + 'static>(
+    name: &'static str,
+    task: impl Future<Output = T> + Send + 'static,
+) {
+    let task = tokio::spawn(task);
+    tokio::spawn(async move {
+        if task.await.is_err_and(|error| error.is_panic()) {
+            error!("{name} has failed");
+            std::process::exit(1);
+        }
+    });
+}

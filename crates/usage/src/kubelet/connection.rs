@@ -1,0 +1,83 @@
+//! HTTPS to kubelets, with the credentials that the API server takes.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use http::StatusCode;
+use http_body_util::{BodyExt, Limited};
+use hyper_util::rt::TokioExecutor;
+use kube::{
+    Client, Config,
+    client::{Body, ConfigExt},
+};
+use plimsoll_cluster::describe;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use tower::{BoxError, ServiceBuilder};
+
+use crate::UsageFlags;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A node of 500 pods reports about 1 MiB.
+const LARGEST_ANSWER: usize = 16 << 20;
+pub(super) const TOO_SLOW: &str = "no answer in time";
+
+#[derive(Clone)]
+pub(super) struct Connection(Client);
+
+impl Connection {
+    pub(super) fn new(flags: &UsageFlags, mut config: Config) -> anyhow::Result<Self> {
+        config.tls_server_name = None;
+        config.accept_invalid_certs = flags.kubelet_insecure_tls;
+        if let Some(path) = &flags.kubelet_certificate_authority {
+            let certificates = CertificateDer::pem_file_iter(path)
+                .and_then(|certificates| {
+                    certificates.map(|each| Ok(each?.to_vec())).collect::<Result<Vec<_>, _>>()
+                })
+                .with_context(|| {
+                    format!("--kubelet-certificate-authority: cannot read {}", path.display())
+                })?;
+            ensure!(
+                !certificates.is_empty(),
+                "--kubelet-certificate-authority: {} holds no certificate",
+                path.display()
+            );
+            config.root_cert = Some(certificates);
+            config.root_cert_file = None;
+        }
+        // An idle connection to each of thousands of nodes would cost more than the handshakes do.
+        let https = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_max_idle_per_host(0)
+            .build(config.rustls_https_connector()?);
+        let service = ServiceBuilder::new()
+            .option_layer(config.auth_layer()?)
+            .map_err(BoxError::from)
+            .service(https);
+        Ok(Self(Client::new(service, "")))
+    }
+
+    pub(super) async fn get(&self, endpoint: &str) -> Result<String, String> {
+        let answer =
+            tokio::time::timeout(TIMEOUT, self.exchange(endpoint)).await.map_err(|_| TOO_SLOW)?;
+        answer.map_err(|error| match describe(&*error) {
+            cause if cause.contains("certificate") => {
+                format!("{cause}; see --kubelet-certificate-authority and --kubelet-insecure-tls")
+            }
+            cause => cause,
+        })
+    }
+
+    async fn exchange(&self, endpoint: &str) -> Result<String, BoxError> {
+        let request = http::Request::get(format!("https://{endpoint}/metrics/resource"))
+            .body(Body::empty())?;
+        let response = self.0.send(request).await?;
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::FORBIDDEN => {
+                return Err("403 Forbidden; the recommender needs get on nodes/metrics".into());
+            }
+            status => return Err(status.to_string().into()),
+        }
+        let body = Limited::new(response.into_body(), LARGEST_ANSWER).collect().await?;
+        Ok(String::from_utf8(body.to_bytes().into())?)
+    }
+}

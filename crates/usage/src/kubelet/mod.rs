@@ -1,0 +1,160 @@
+//! Usage straight from each kubelet's `/metrics/resource`.
+//!
+//! Every node is scraped in a task of its own. A pass waits for them only briefly, and what comes
+//! late is handed to the next.
+
+mod connection;
+mod exposition;
+mod node;
+mod rate;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::core::ApiResource;
+use plimsoll_cluster::{
+    Process, Scope,
+    cache::{Store, Watches},
+};
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
+
+use crate::{Reading, UsageFlags};
+use connection::Connection;
+use exposition::Scrape;
+pub(crate) use node::AddressType;
+use node::NodeObject;
+use rate::Rates;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const CONCURRENT_SCRAPES: usize = 128;
+
+pub(crate) struct Kubelets {
+    connection: Connection,
+    address_types: Vec<AddressType>,
+    watches: Watches,
+    /// Each kubelet's `host:port`. Nodes are not watched until a kubelet is needed.
+    endpoints: Option<Arc<Store<String>>>,
+    patience: Duration,
+    nodes: BTreeMap<String, NodeState>,
+    scrapes: JoinSet<(String, Result<Scrape, String>)>,
+    permits: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct NodeState {
+    rates: Rates,
+    being_scraped: bool,
+    problem: Option<String>,
+}
+
+impl Kubelets {
+    pub(crate) fn new(
+        flags: &UsageFlags,
+        process: &Process,
+        interval: Duration,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            connection: Connection::new(flags, process.config.clone())?,
+            address_types: flags.kubelet_preferred_address_types.clone(),
+            watches: Watches::within(process.client.clone(), Scope::AllBut(BTreeSet::new())),
+            endpoints: None,
+            patience: (interval / 2).min(LONGEST_WAIT),
+            nodes: BTreeMap::new(),
+            scrapes: JoinSet::new(),
+            permits: Arc::new(Semaphore::new(CONCURRENT_SCRAPES)),
+        })
+    }
+
+    pub(crate) async fn read(&mut self, wanted: &BTreeSet<&str>) -> Reading {
+        let deadline = Instant::now() + self.patience;
+        let endpoints = self.endpoints();
+        if timeout_at(deadline, self.watches.synced()).await.is_err() {
+            return Reading {
+                pods: Vec::new(),
+                problem: Some("the cluster's Nodes have not been listed yet".into()),
+            };
+        }
+        self.nodes.retain(|name, state| state.being_scraped || wanted.contains(name.as_str()));
+
+        let mut reading = Reading::default();
+        while let Some(late) = self.scrapes.try_join_next() {
+            late.into_iter().for_each(|(node, scrape)| self.take(&node, scrape, &mut reading));
+        }
+        // A node that was slow or failing last time is not waited for again.
+        let mut awaited = HashSet::new();
+        for &node in wanted {
+            if self.start_scrape(node, endpoints.get("", node)) {
+                awaited.insert(node);
+            }
+        }
+        while !awaited.is_empty()
+            && let Ok(Some(finished)) = timeout_at(deadline, self.scrapes.join_next()).await
+        {
+            if let Ok((node, scrape)) = finished {
+                awaited.remove(node.as_str());
+                self.take(&node, scrape, &mut reading);
+            }
+        }
+
+        let mut problems =
+            self.nodes.iter().filter_map(|(node, state)| Some((node, state.problem.as_ref()?)));
+        reading.problem = problems.next().map(|(node, problem)| match problems.count() {
+            0 => format!("the kubelet of {node} failed: {problem}"),
+            others => format!("the kubelets of {node} and {others} more failed: {problem}"),
+        });
+        reading
+    }
+
+    fn endpoints(&mut self) -> Arc<Store<String>> {
+        let endpoints = self.endpoints.get_or_insert_with(|| {
+            let (resource, types) = (ApiResource::erase::<Node>(&()), self.address_types.clone());
+            self.watches.fill(Store::default(), resource, "", move |node: NodeObject, _| {
+                node.kubelet(&types)
+            })
+        });
+        Arc::clone(endpoints)
+    }
+
+    /// Returns whether an answer is to be expected soon.
+    fn start_scrape(&mut self, node: &str, endpoint: Option<Arc<String>>) -> bool {
+        let state = self.nodes.entry(node.to_owned()).or_default();
+        let Some(endpoint) = endpoint else {
+            state.problem = Some("its Node is missing or has no usable address".into());
+            return false;
+        };
+        if std::mem::replace(&mut state.being_scraped, true) {
+            state.problem.get_or_insert_with(|| connection::TOO_SLOW.into());
+            return false;
+        }
+        let (node, connection, permits) =
+            (node.to_owned(), self.connection.clone(), Arc::clone(&self.permits));
+        self.scrapes.spawn(async move {
+            let _permit = permits.acquire().await;
+            (
+                node,
+                connection
+                    .get(&endpoint)
+                    .await
+                    .map(|text| exposition::parse(&text, Timestamp::now())),
+            )
+        });
+        state.problem.is_none()
+    }
+
+    fn take(&mut self, node: &str, scrape: Result<Scrape, String>, reading: &mut Reading) {
+        if let Some(state) = self.nodes.get_mut(node) {
+            state.being_scraped = false;
+            state.problem =
+                scrape.map(|scrape| reading.pods.extend(state.rates.advance(node, scrape))).err();
+        }
+    }
+}

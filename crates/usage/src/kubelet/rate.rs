@@ -1,0 +1,104 @@
+//! Turns one node's CPU counters into rates.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use plimsoll_core::{Amounts, learn::Sample};
+
+use super::exposition::{ContainerKey, Point, Scrape};
+use crate::PodUsage;
+
+/// Over a longer gap, a rate says little about what the container needs.
+const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Default)]
+pub(super) struct Rates(BTreeMap<ContainerKey, Counter>);
+
+#[derive(Clone, Copy)]
+struct Counter {
+    point: Point,
+    /// From the point before.
+    millicores: Option<i64>,
+}
+
+impl Rates {
+    /// A container reports nothing until its CPU has a rate, so that its first recommendation covers
+    /// both resources and its pod is not replaced twice.
+    pub(super) fn advance(&mut self, node: &str, scrape: Scrape) -> Vec<PodUsage> {
+        let before = std::mem::take(&mut self.0);
+        let mut pods: Vec<PodUsage> = Vec::new();
+        for (key, points) in scrape {
+            let counter = points.cpu.map(|point| Counter::after(before.get(&key), point));
+            self.0.extend(counter.map(|counter| (key.clone(), counter)));
+            let cpu = counter.and_then(|counter| counter.millicores);
+            let Some(Point { time, .. }) = points.cpu.or(points.memory) else { continue };
+            if counter.is_some() && !before.contains_key(&key) {
+                continue;
+            }
+            let sample = Sample {
+                time,
+                usage: Amounts { cpu, memory: points.memory.map(|point| point.value as i64) },
+            };
+            let ContainerKey { namespace, pod, container } = key;
+            match pods.last_mut() {
+                Some(last) if last.pod == pod && last.namespace == namespace => {
+                    last.containers.push((container, sample))
+                }
+                _ => pods.push(PodUsage {
+                    namespace,
+                    pod,
+                    reported_by: Some(node.to_owned()),
+                    containers: vec![(container, sample)],
+                }),
+            }
+        }
+        pods
+    }
+}
+
+impl Counter {
+    fn after(before: Option<&Self>, point: Point) -> Self {
+        let Some(&before) = before else { return Self { point, millicores: None } };
+        let (used, elapsed) =
+            (point.value - before.point.value, point.time.duration_since(before.point.time));
+        if elapsed.is_zero() {
+            return before;
+        }
+        // A counter that fell belongs to a container that has restarted.
+        let comparable = used >= 0.0 && elapsed.is_positive() && elapsed <= LONGEST_GAP;
+        // Whole nanocores first, as in the metrics API, so that a last binary digit does not round up.
+        let nanocores = (used / elapsed.as_secs_f64() * 1e9).round();
+        Self { point, millicores: comparable.then(|| (nanocores / 1e6).ceil() as i64) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::{super::exposition::parse, *};
+
+    fn advance(rates: &mut Rates, cpu: &str, seconds: i64) -> Vec<Amounts> {
+        let (labels, time) = (r#"{container="app",namespace="team",pod="web"}"#, seconds * 1000);
+        let text = format!(
+            "# TYPE container_cpu_usage_seconds_total counter\n\
+             container_cpu_usage_seconds_total{labels} {cpu} {time}\n\
+             container_memory_working_set_bytes{labels} 1.048576e+06 {time}\n\
+             container_memory_working_set_bytes{{broken\n\
+             pod_cpu_usage_seconds_total{{namespace=\"team\",pod=\"web\"}} 99 {time}\n"
+        );
+        let pods = rates.advance("node1", parse(&text, Timestamp::UNIX_EPOCH));
+        pods.iter().flat_map(|pod| &pod.containers).map(|(_, sample)| sample.usage).collect()
+    }
+
+    #[test]
+    fn cpu_is_the_rate_between_two_points_and_a_restart_is_a_gap() {
+        let (rates, memory) = (&mut Rates::default(), Some(1 << 20));
+        assert_eq!(advance(rates, "100.1", 0), []);
+        assert_eq!(advance(rates, "103.1", 10), [Amounts { cpu: Some(300), memory }]);
+        assert_eq!(advance(rates, "103.1", 10), [Amounts { cpu: Some(300), memory }]);
+        assert_eq!(advance(rates, "1", 20), [Amounts { cpu: None, memory }]);
+        assert_eq!(advance(rates, "2", 30), [Amounts { cpu: Some(100), memory }]);
+        assert_eq!(advance(rates, "NaN", 40), [Amounts { cpu: None, memory }]);
+    }
+}
