@@ -1,0 +1,176 @@
+//! Answers reviews from the caches. Whatever goes wrong, a pod is admitted.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{DefaultBodyLimit, FromRequest, Request as HttpRequest, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use plimsoll_api::{
+    FeatureGates,
+    pod::PodObject,
+    vpa::{self, AutoscalerObject, Invalid},
+};
+use plimsoll_cluster::{
+    Process,
+    cache::{Cache, Constraints, OwnerError, Watches},
+};
+use plimsoll_core::UpdateMode;
+use serde_json::{json, value::RawValue};
+use tracing::{debug, warn};
+
+use crate::{
+    metrics::{Metrics, Outcome, Subject},
+    patch::{self, add},
+    review::{Answer, Request},
+};
+
+const LARGEST_REVIEW: usize = 5 << 20;
+const SYNC_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Webhook {
+    watches: Watches,
+    cache: Cache,
+    constraints: Constraints,
+    gates: FeatureGates,
+    metrics: Metrics,
+}
+
+/// None of these quotes the object, which may hold secrets.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("the review cannot be parsed")]
+    Review,
+    #[error("the object cannot be parsed")]
+    Object,
+    #[error("the caches are not synced yet")]
+    NotSynced,
+    #[error("the pod's owner {0}")]
+    Owner(#[from] OwnerError),
+}
+
+impl Webhook {
+    pub(crate) fn start(process: &Process, watches: &Watches) -> anyhow::Result<Self> {
+        Ok(Self {
+            watches: watches.clone(),
+            cache: Cache::start(process, watches),
+            constraints: Constraints::start(watches),
+            gates: process.gates,
+            metrics: Metrics::new(&process.registry)?,
+        })
+    }
+
+    /// Every path is the webhook.
+    pub(crate) fn into_routes(self) -> Router {
+        Router::new()
+            .fallback(serve)
+            .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+            .with_state(Arc::new(self))
+    }
+
+    async fn answer(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+        match request.subject() {
+            Subject::Pod => {
+                self.size_pod(&request.namespace, request.object.ok_or(Fault::Object)?).await
+            }
+            Subject::Autoscaler => self.check_autoscaler(request),
+            Subject::Unknown => Ok(Answer::default()),
+        }
+    }
+
+    async fn size_pod(&self, namespace: &str, json: &RawValue) -> Result<Answer, Fault> {
+        let pod: PodObject = serde_json::from_str(json.get()).map_err(|_| Fault::Object)?;
+        let Some(controller) = pod.controller() else { return Ok(Answer::default()) };
+        // A patch made without knowing every LimitRange could make the pod invalid.
+        tokio::time::timeout(SYNC_PATIENCE, self.watches.synced())
+            .await
+            .map_err(|_| Fault::NotSynced)?;
+        let claims = self.cache.claims(namespace, &controller).await?;
+        let Some((stored, model)) = claims.governing(pod.labels()) else {
+            return Ok(Answer::default());
+        };
+        debug!(namespace, autoscaler = model.name, controller = %controller.workload, "sizing a pod");
+        let patch = patch::for_pod(
+            &pod,
+            json,
+            model,
+            &stored.recommendation,
+            &self.constraints.of(namespace),
+        );
+        Ok(Answer { patch, ..Answer::default() })
+    }
+
+    fn check_autoscaler(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+        let parse =
+            |json: Option<&RawValue>| serde_json::from_str::<AutoscalerObject>(json?.get()).ok();
+        let new = parse(request.object).ok_or(Fault::Object)?;
+        let verdict = vpa::review(&new, parse(request.old_object).as_ref(), self.gates);
+        let default_policy =
+            || add(["spec", "updatePolicy"], json!({ "updateMode": UpdateMode::default().name() }));
+        Ok(Answer {
+            patch: verdict.lacks_update_policy.then(default_policy).into_iter().collect(),
+            warnings: verdict.warnings,
+            denial: (!verdict.errors.is_empty())
+                .then(|| (request.name().to_owned(), Invalid(verdict.errors))),
+        })
+    }
+}
+
+async fn serve(State(webhook): State<Arc<Webhook>>, request: HttpRequest) -> Response {
+    let mut timer = webhook.metrics.steps.start();
+    let body = match read_body(request).await {
+        Ok(body) => body,
+        Err(refusal) => {
+            webhook.metrics.observe(Subject::Unknown, Outcome::Error, timer.finish());
+            return refusal.into_response();
+        }
+    };
+    timer.step("read_request");
+
+    let (subject, uid, namespace, answer) = match Request::parse(&body) {
+        Ok(request) => {
+            let answer = webhook.answer(&request).await;
+            (request.subject(), request.uid, request.namespace, answer)
+        }
+        Err(uid) => (Subject::Unknown, uid, String::new(), Err(Fault::Review)),
+    };
+    let outcome = match &answer {
+        Ok(Answer { denial: Some(_), .. }) => Outcome::Error,
+        Ok(Answer { patch, .. }) if patch.is_empty() => Outcome::Skipped,
+        Ok(_) => Outcome::Applied,
+        Err(fault) => {
+            warn!(namespace, "admitting an object unchanged, because {fault}");
+            Outcome::Error
+        }
+    };
+    timer.step("admit");
+
+    let response = Json(answer.unwrap_or_default().into_review(&uid)).into_response();
+    timer.step("build_response");
+    webhook.metrics.observe(subject, outcome, timer.finish());
+    response
+}
+
+async fn read_body(request: HttpRequest) -> Result<Bytes, (StatusCode, &'static str)> {
+    let media_type = request
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
+    if !media_type
+        .is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
+    {
+        return Err((
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "a review must be sent as application/json",
+        ));
+    }
+    Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            (StatusCode::PAYLOAD_TOO_LARGE, "a review may not be over 5 MiB")
+        }
+        status => (status, "the review cannot be read"),
+    })
+}

@@ -1,0 +1,159 @@
+//! The checkpoints of one autoscaler. None is written without a handle from reading it.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use anyhow::{anyhow, bail};
+use jiff::Timestamp;
+use plimsoll_api::{
+    checkpoint::{self, CheckpointHandle, CheckpointObject},
+    vpa::StoredAutoscaler,
+};
+use plimsoll_cluster::{describe, status_code};
+use plimsoll_core::learn::{ContainerHistory, HistorySettings, Unsaved, WorkloadHistory};
+use tracing::{info, warn};
+
+use super::store::Store;
+
+/// Enough to find the plain name taken, then the hashed one in use, and then to write it.
+const ATTEMPTS: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// By container.
+    handles: BTreeMap<String, CheckpointHandle>,
+    to_delete: Vec<CheckpointHandle>,
+    written_at: Option<Instant>,
+}
+
+impl Ledger {
+    /// Notes a checkpoint that was read, and continues from its history unless ours is richer.
+    pub(super) fn take_in(
+        &mut self,
+        checkpoint: &CheckpointObject,
+        history: &mut WorkloadHistory,
+        settings: &HistorySettings,
+    ) {
+        let (container, handle) = (checkpoint.container(), checkpoint.handle());
+        match restore(checkpoint, settings) {
+            Ok(restored) => history.adopt(container, restored),
+            Err(error) => {
+                warn!(namespace = checkpoint.namespace(), checkpoint = handle.name, %error, "skipping a corrupt checkpoint")
+            }
+        }
+        self.handles.insert(container.to_owned(), handle);
+    }
+
+    /// Has a container's checkpoint deleted at the next write.
+    pub(crate) fn discard(&mut self, container: &str) {
+        self.to_delete.extend(self.handles.remove(container));
+    }
+
+    pub(super) fn written_at(&self) -> Option<Instant> {
+        self.written_at
+    }
+
+    pub(super) async fn write(
+        &mut self,
+        store: &Store,
+        autoscaler: &StoredAutoscaler,
+        history: &mut WorkloadHistory,
+        settings: &HistorySettings,
+    ) {
+        let namespace = &autoscaler.namespace;
+        let changed =
+            history.containers().filter(|(_, container)| container.unsaved() != Unsaved::Nothing);
+        for container in changed.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+            if let Err(error) =
+                self.write_one(store, autoscaler, &container, history, settings).await
+            {
+                warn!(
+                    namespace,
+                    autoscaler = autoscaler.name,
+                    container,
+                    error = describe(&*error),
+                    "cannot write a checkpoint"
+                );
+            }
+        }
+        while let Some(handle) = self.to_delete.pop() {
+            match store.delete(namespace, &handle).await {
+                Ok(()) => info!(
+                    namespace,
+                    checkpoint = handle.name,
+                    "deleted the checkpoint of a removed container"
+                ),
+                Err(error) => warn!(
+                    namespace,
+                    checkpoint = handle.name,
+                    error = describe(&error),
+                    "cannot delete a checkpoint"
+                ),
+            }
+        }
+        self.written_at = Some(Instant::now());
+    }
+
+    /// Whatever is in the way of a write is read first, and then the write is tried again.
+    async fn write_one(
+        &mut self,
+        store: &Store,
+        autoscaler: &StoredAutoscaler,
+        container: &str,
+        history: &mut WorkloadHistory,
+        settings: &HistorySettings,
+    ) -> anyhow::Result<()> {
+        let namespace = &autoscaler.namespace;
+        let mut free_names = checkpoint::names(&autoscaler.name, container);
+        for _ in 0..ATTEMPTS {
+            let now = Timestamp::now();
+            let Some(saved) = history.container(container).map(|history| history.save(now)) else {
+                return Ok(());
+            };
+            let (name, written) = match self.handles.get(container) {
+                Some(handle) => (
+                    handle.name.clone(),
+                    store.patch(namespace, handle, &handle.patch(&saved, now)).await,
+                ),
+                None => {
+                    let name = free_names
+                        .first()
+                        .ok_or_else(|| anyhow!("every name it may take belongs to another"))?;
+                    let object =
+                        checkpoint::new_object(name, &autoscaler.name, container, &saved, now);
+                    (name.clone(), store.create(namespace, &object).await)
+                }
+            };
+            match written {
+                Ok(handle) => {
+                    self.handles.insert(container.to_owned(), handle);
+                    history.mark_saved(container);
+                    return Ok(());
+                }
+                Err(error) if matches!(status_code(&error), Some(404 | 409)) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let found = store.get(namespace, &name).await?;
+            self.handles.remove(container);
+            match found {
+                Some(ours)
+                    if (ours.autoscaler(), ours.container()) == (&autoscaler.name, container) =>
+                {
+                    self.take_in(&ours, history, settings);
+                }
+                Some(_) => free_names.retain(|free| *free != name),
+                None => {}
+            }
+        }
+        bail!("it keeps changing, or its namespace is gone")
+    }
+}
+
+fn restore(
+    checkpoint: &CheckpointObject,
+    settings: &HistorySettings,
+) -> anyhow::Result<ContainerHistory> {
+    if checkpoint.container().is_empty() {
+        bail!("it names no container");
+    }
+    Ok(ContainerHistory::restore(&checkpoint.history()?, settings, Timestamp::now())?)
+}

@@ -1,0 +1,89 @@
+//! The conditions that say how a recommendation came about, or why there is none.
+
+use plimsoll_api::vpa::{ConditionType, Finding};
+use plimsoll_core::{UpdateMode, learn::Advice};
+
+/// What a pass found out about one autoscaler.
+pub(crate) struct Outcome<'a> {
+    pub(crate) advice: &'a Advice,
+    /// `None` for an invalid autoscaler.
+    pub(crate) mode: Option<UpdateMode>,
+    /// What is wrong with the spec or the target.
+    pub(crate) unsupported: Option<String>,
+    pub(crate) has_pods: bool,
+    /// Why samples may be missing.
+    pub(crate) obstacle: Option<&'a str>,
+}
+
+impl Outcome<'_> {
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let no_pods = self.mode.is_some() && !self.has_pods;
+        let findings = [
+            Some(self.provided()),
+            self.unsupported.as_ref().map(|why| holds(ConditionType::ConfigUnsupported, None, why)),
+            no_pods.then(|| holds(ConditionType::NoPodsMatched, Some("NoPodsMatched"), NO_PODS)),
+            (self.mode == Some(UpdateMode::Auto)).then(|| {
+                let message = "Update mode Auto is deprecated; use Recreate, which does the same";
+                holds(ConditionType::ConfigDeprecated, Some("UpdateModeAuto"), message)
+            }),
+            self.advice.low_confidence.then(|| {
+                holds(
+                    ConditionType::LowConfidence,
+                    Some("ShortHistory"),
+                    "There is less than a day of history",
+                )
+            }),
+            (self.has_pods && self.is_provided() && !self.advice.unsampled.is_empty())
+                .then(|| self.held()),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+
+    pub(crate) fn is_provided(&self) -> bool {
+        !self.advice.recommendation.containers.is_empty()
+    }
+
+    fn provided(&self) -> Finding {
+        let kind = ConditionType::RecommendationProvided;
+        let (reason, message) = if self.is_provided() {
+            return Finding { kind, holds: true, reason: None, message: None };
+        } else if self.mode.is_none() {
+            ("ConfigUnsupported", "The autoscaler is invalid".to_owned())
+        } else if !self.has_pods {
+            ("NoPodsMatched", NO_PODS.to_owned())
+        } else {
+            (
+                "NoUsageSamples",
+                self.with_obstacle(
+                    "No container that the policy covers has reported usage".to_owned(),
+                ),
+            )
+        };
+        Finding { kind, holds: false, reason: Some(reason), message: Some(message) }
+    }
+
+    fn held(&self) -> Finding {
+        let unsampled = self
+            .advice
+            .unsampled
+            .iter()
+            .map(|(container, resource)| format!("{resource} of {container}"));
+        let list = unsampled.collect::<Vec<_>>().join(", ");
+        let message =
+            self.with_obstacle(format!("Will not shrink without current usage samples: {list}"));
+        holds(ConditionType::RecommendationHeld, Some("NoUsageSamples"), &message)
+    }
+
+    fn with_obstacle(&self, message: String) -> String {
+        match self.obstacle {
+            Some(obstacle) => format!("{message}; {obstacle}"),
+            None => message,
+        }
+    }
+}
+
+const NO_PODS: &str = "The target has no pods";
+
+fn holds(kind: ConditionType, reason: Option<&'static str>, message: &str) -> Finding {
+    Finding { kind, holds: true, reason, message: Some(message.to_owned()) }
+}

@@ -1,0 +1,36 @@
+//! The recommender: learns what containers use, and writes status and checkpoints.
+
+mod checkpoints;
+mod findings;
+mod flags;
+mod metrics;
+mod ooms;
+mod pass;
+mod roster;
+#[cfg(test)]
+mod vectors;
+
+use std::process::ExitCode;
+
+use plimsoll_cluster::{Process, cache::Watches, run_passes};
+use tokio::runtime::Builder;
+
+use flags::Flags;
+use pass::Recommender;
+
+fn main() -> ExitCode {
+    plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
+        let watches = Watches::new(&process);
+        let recommender = Recommender::start(&flags, &process, &watches)?;
+        let interval = flags.recommender_interval;
+        run_passes(
+            &process,
+            &watches,
+            &flags.election,
+            "vpa-recommender-lease",
+            interval,
+            recommender,
+        )
+        .await
+    })
+}

@@ -1,0 +1,108 @@
+//! The recommender's metrics.
+
+mod quality;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use plimsoll_cluster::metrics::{Family, Steps, bool_label};
+use plimsoll_core::{Recommendation, UpdateMode};
+use prometheus::{Histogram, IntCounterVec, IntGauge, IntGaugeVec, Registry};
+
+use crate::{findings::Outcome, roster::Served};
+use quality::Quality;
+
+const LATENCY_BUCKETS: [f64; 19] = [
+    1.0, 2.0, 5.0, 7.5, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 90.0, 120.0, 150.0, 180.0, 240.0,
+    300.0, 600.0, 900.0, 1800.0,
+];
+
+pub(crate) struct Metrics {
+    pub(crate) steps: Steps,
+    pub(crate) quality: Quality,
+    objects: IntGaugeVec,
+    histories: IntGauge,
+    first_recommendation: Histogram,
+    responses: IntCounterVec,
+}
+
+/// The autoscalers of one pass, counted by mode and by whether each has a recommendation,
+/// has pods, and is unsupported.
+#[derive(Default)]
+pub(crate) struct Census {
+    objects: HashMap<(UpdateMode, [bool; 3]), i64>,
+    histories: usize,
+}
+
+impl Census {
+    pub(crate) fn count(&mut self, served: &Served, outcome: &Outcome<'_>) {
+        let traits = [outcome.is_provided(), outcome.has_pods, outcome.unsupported.is_some()];
+        *self.objects.entry((outcome.mode.unwrap_or_default(), traits)).or_default() += 1;
+        self.histories += served.history.containers().len();
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let family = Family::new(registry, "vpa_recommender");
+        let object_labels =
+            ["update_mode", "has_recommendation", "matches_pods", "unsupported_config", "api"];
+        let latency_help = "Seconds from an autoscaler's creation to its first recommendation";
+        Ok(Self {
+            steps: family.steps()?,
+            quality: Quality::new(registry)?,
+            objects: family.gauge(
+                "vpa_objects_count",
+                "Autoscalers that this recommender serves",
+                &object_labels,
+            )?,
+            histories: family
+                .gauge(
+                    "aggregate_container_states_count",
+                    "Container histories held in memory",
+                    &[],
+                )?
+                .with_label_values::<&str>(&[]),
+            first_recommendation: family
+                .histogram("recommendation_latency_seconds", latency_help, &[], &LATENCY_BUCKETS)?
+                .with_label_values::<&str>(&[]),
+            responses: family.counter(
+                "metric_server_responses",
+                "Readings of the usage source",
+                &["is_error", "client_name"],
+            )?,
+        })
+    }
+
+    pub(crate) fn count_response(&self, failed: bool) {
+        self.responses.with_label_values(&[bool_label(failed), "default-metrics-client"]).inc();
+    }
+
+    pub(crate) fn observe_advice(&self, served: &Served, new: &Recommendation, now: Timestamp) {
+        let stored = &served.stored;
+        let is_first = stored.recommendation.containers.is_empty() && !new.containers.is_empty();
+        if let Some(created_at) = stored.created_at.filter(|_| is_first) {
+            self.first_recommendation.observe(now.duration_since(created_at).as_secs_f64());
+        }
+        self.quality.observe_change(stored, new, served.pods.len());
+    }
+
+    /// Sets every combination of labels, so that a count that falls to zero says so.
+    pub(crate) fn report(&self, census: &Census) {
+        for mode in UpdateMode::ALL {
+            for bits in 0..8 {
+                let traits = [1, 2, 4].map(|bit| bits & bit != 0);
+                let [provided, has_pods, unsupported] = traits.map(bool_label);
+                let gauge = self.objects.with_label_values(&[
+                    mode.name(),
+                    provided,
+                    has_pods,
+                    unsupported,
+                    "v1",
+                ]);
+                gauge.set(census.objects.get(&(mode, traits)).copied().unwrap_or(0));
+            }
+        }
+        self.histories.set(census.histories as i64);
+    }
+}

@@ -1,0 +1,195 @@
+//! Notices containers that ran out of memory, and keeps the news until the next pass.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Event;
+use kube::core::ApiResource;
+use parking_lot::Mutex;
+use plimsoll_api::{Labels, Owner, pod::KnownPod};
+use plimsoll_cluster::cache::{Store, Watches};
+use plimsoll_core::{ContainerState, Quantity, Resource};
+
+/// A pod's status shows its last kill for ever. On first sight of a pod, only a kill this recent
+/// is news; counting one again does no harm, since a window keeps just its peak.
+const RECENT: SignedDuration = SignedDuration::from_mins(10);
+/// Bounds what a replica collects while it waits to lead.
+const MOST_WAITING: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Oom {
+    pub(crate) namespace: String,
+    pub(crate) pod: String,
+    pub(crate) container: String,
+    pub(crate) time: Timestamp,
+    /// In bytes.
+    pub(crate) used: i64,
+    /// What leads to the pod's autoscalers, should the pod be gone by the next pass.
+    pub(crate) lineage: Option<(Owner, Labels)>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Inbox(Arc<Mutex<VecDeque<Oom>>>);
+
+impl Inbox {
+    pub(crate) fn observe_pod(&self, pod: &KnownPod, previous: Option<&KnownPod>) {
+        self.extend(kills(pod, previous, Timestamp::now()));
+    }
+
+    /// Follows the Events by which a kubelet reports evicting a pod from a node short of memory.
+    pub(crate) fn watch_evictions(&self, watches: &Watches) {
+        let (inbox, resource) = (self.clone(), ApiResource::erase::<Event>(&()));
+        watches.fill(
+            Store::default(),
+            resource,
+            "reason=Evicted,involvedObject.kind=Pod",
+            move |event: Event, arrival| {
+                if !arrival.in_first_list && arrival.previous.is_none() {
+                    inbox.extend(evictions(&event).unwrap_or_default());
+                }
+                Some(())
+            },
+        );
+    }
+
+    pub(crate) fn extend(&self, ooms: Vec<Oom>) {
+        let mut waiting = self.0.lock();
+        waiting.extend(ooms);
+        let excess = waiting.len().saturating_sub(MOST_WAITING);
+        waiting.drain(..excess);
+    }
+
+    pub(crate) fn take(&self) -> VecDeque<Oom> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    /// Drops what the leader before has already counted.
+    pub(crate) fn keep_recent(&self, now: Timestamp) {
+        self.0.lock().retain(|oom| oom.is_recent(now));
+    }
+}
+
+impl Oom {
+    pub(crate) fn is_recent(&self, now: Timestamp) -> bool {
+        now.duration_since(self.time) <= RECENT
+    }
+}
+
+/// The kills that this version of a pod shows and the version before did not.
+fn kills(pod: &KnownPod, previous: Option<&KnownPod>, now: Timestamp) -> Vec<Oom> {
+    let kill = |container: &ContainerState| {
+        let before = previous.and_then(|previous| previous.state.container(&container.name));
+        let kill = container
+            .last_oom
+            .filter(|&kill| before.is_none_or(|before| before.last_oom != Some(kill)))?;
+        let oom = Oom {
+            namespace: pod.namespace.clone(),
+            pod: pod.name.clone(),
+            container: container.name.clone(),
+            time: kill.finished_at.unwrap_or(now),
+            // The container died with the request it had then, which a resize may since have changed.
+            used: before.unwrap_or(container).requests.amounts().memory.unwrap_or(0),
+            lineage: pod.controller.clone().map(|controller| (controller, pod.labels.clone())),
+        };
+        (before.is_some() || oom.is_recent(now)).then_some(oom)
+    };
+    pod.state.containers.iter().filter_map(kill).collect()
+}
+
+fn evictions(event: &Event) -> Option<Vec<Oom>> {
+    let annotations = event.metadata.annotations.as_ref()?;
+    let list =
+        |key: &str| Some(annotations.get(key)?.split(',').map(str::trim).collect::<Vec<_>>());
+    let (containers, usages, starved) = (
+        list("offending_containers")?,
+        list("offending_containers_usage")?,
+        list("starved_resource")?,
+    );
+    if containers.len() != usages.len() || containers.len() != starved.len() {
+        return None;
+    }
+    let of_memory =
+        (0..containers.len()).filter(|&index| starved[index] == Resource::Memory.name());
+    let ooms = of_memory.filter_map(|index| {
+        Some(Oom {
+            namespace: event
+                .involved_object
+                .namespace
+                .clone()
+                .or(event.metadata.namespace.clone())?,
+            pod: event.involved_object.name.clone()?,
+            container: containers[index].to_owned(),
+            time: event.metadata.creation_timestamp.as_ref()?.0,
+            used: Resource::Memory.amount(usages[index].parse::<Quantity>().ok()?),
+            lineage: None,
+        })
+    });
+    Some(ooms.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_api::pod::PodObject;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const NOW: &str = "2026-01-01T12:00:00Z";
+
+    fn pod(status: Value) -> KnownPod {
+        let mut status = status;
+        status["name"] = json!("app");
+        let object = json!({
+            "spec": { "containers": [{ "name": "app", "resources": { "requests": { "memory": "100Mi" } } }] },
+            "status": { "phase": "Running", "containerStatuses": [status] },
+        });
+        serde_json::from_value::<PodObject>(object).unwrap().into_known()
+    }
+
+    fn killed(at: &str) -> Value {
+        json!({ "terminated": { "reason": "OOMKilled", "finishedAt": at } })
+    }
+
+    fn count(pod: &KnownPod, previous: Option<&KnownPod>) -> usize {
+        kills(pod, previous, NOW.parse().unwrap()).len()
+    }
+
+    #[test]
+    fn a_kill_counts_once_whichever_states_are_seen() {
+        let running = pod(json!({ "state": { "running": {} } }));
+        let terminated = pod(json!({ "state": killed(NOW) }));
+        let waiting = pod(json!({ "state": { "waiting": {} }, "lastState": killed(NOW) }));
+        assert_eq!(count(&terminated, Some(&running)), 1);
+        assert_eq!(count(&waiting, Some(&terminated)), 0);
+        assert_eq!(count(&waiting, Some(&running)), 1, "the terminated state may never be seen");
+        assert_eq!(
+            count(&pod(json!({ "state": killed("2026-01-01T12:00:01Z") })), Some(&waiting)),
+            1
+        );
+    }
+
+    #[test]
+    fn an_old_kill_on_a_newly_seen_pod_is_no_news() {
+        assert_eq!(count(&pod(json!({ "lastState": killed("2026-01-01T11:59:00Z") })), None), 1);
+        assert_eq!(count(&pod(json!({ "lastState": killed("2026-01-01T09:00:00Z") })), None), 0);
+    }
+
+    #[test]
+    fn only_evictions_for_memory_count() {
+        let event = |starved: &str| {
+            let annotations = json!({
+                "offending_containers": "app,proxy",
+                "offending_containers_usage": "2Gi,1Gi",
+                "starved_resource": starved,
+            });
+            let event = json!({
+                "metadata": { "creationTimestamp": NOW, "annotations": annotations },
+                "involvedObject": { "namespace": "team", "name": "web" },
+            });
+            let ooms = evictions(&serde_json::from_value(event).unwrap()).unwrap_or_default();
+            ooms.into_iter().map(|oom| (oom.container, oom.used)).collect::<Vec<_>>()
+        };
+        assert_eq!(event("ephemeral-storage,memory"), [("proxy".to_owned(), 1 << 30)]);
+        assert_eq!(event("memory"), []);
+    }
+}

@@ -1,0 +1,124 @@
+//! The updater's command line.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use clap::Parser;
+use governor::Quota;
+use jiff::SignedDuration;
+use plimsoll_cluster::{
+    flags::{CommonFlags, ComponentFlags, Foreign, value},
+    lease::{ElectionFlags, Heartbeat},
+};
+use plimsoll_core::update::UpdateSettings;
+
+/// The rate limiter counts the time that a whole burst takes to refill in 64 bits of nanoseconds.
+const LONGEST_REFILL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Evicts pods whose requests are out of the recommended range.
+#[derive(Parser, Clone, Debug)]
+#[command(name = "plimsoll-updater", version)]
+pub(crate) struct Flags {
+    /// Where to serve /metrics, /health-check and /readyz
+    #[arg(long, value_name = "HOST:PORT", default_value = ":8943", value_parser = value::address)]
+    address: String,
+
+    /// The time between passes
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = value::interval)]
+    pub(crate) updater_interval: Duration,
+
+    /// Evict nothing of a controller that has fewer live pods than this
+    #[arg(long, value_name = "COUNT", default_value_t = 2)]
+    pub(crate) min_replicas: u32,
+
+    /// The fraction of a controller's pods that may be down at once
+    #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = value::fraction)]
+    pub(crate) eviction_tolerance: f64,
+
+    /// Evictions a second, over all workloads; 0 or less is no limit
+    #[arg(long, value_name = "NUMBER", default_value = "-1", value_parser = value::number)]
+    eviction_rate_limit: f64,
+
+    /// Evictions that may be made at once under the rate limit
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    eviction_rate_burst: u32,
+
+    /// From this age on, a pod within its bounds is evicted too, if it is far from its target
+    #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = value::age)]
+    in_recommendation_bounds_eviction_lifetime_threshold: SignedDuration,
+
+    /// How far that is, as a fraction of its requests
+    #[arg(long, value_name = "FRACTION", default_value = "0.1", value_parser = value::non_negative)]
+    pod_update_threshold: f64,
+
+    /// A container that is OOM-killed sooner than this after its start gets more memory at once
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::age)]
+    evict_after_oom_threshold: SignedDuration,
+
+    /// Evict only while the admission component renews its Lease
+    #[arg(long, default_value_t = true)]
+    pub(crate) use_admission_controller_status: bool,
+
+    /// That Lease's name
+    #[arg(long, value_name = "NAME", default_value = Heartbeat::DEFAULT_NAME, value_parser = value::required_name)]
+    pub(crate) admission_controller_status_lease_name: String,
+
+    /// That Lease's namespace [default: $NAMESPACE, or else kube-system]
+    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true, value_parser = value::name)]
+    pub(crate) admission_controller_status_lease_namespace: String,
+
+    /// The age at which that Lease no longer counts
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = value::period)]
+    pub(crate) admission_controller_status_lease_timeout: SignedDuration,
+
+    #[command(flatten)]
+    pub(crate) election: ElectionFlags,
+
+    #[command(flatten)]
+    common: CommonFlags,
+}
+
+impl ComponentFlags for Flags {
+    const FOREIGN: &'static [Foreign] = &[Foreign {
+        switches: &["in-place-skip-disruption-budget"],
+        options: &[],
+        missing_feature: Some("in-place resizing"),
+    }];
+
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+
+    fn address(&self) -> &str {
+        &self.address
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.eviction_rate_limit > 0.0 && self.eviction_quota().is_none() {
+            return Err(
+                "--eviction-rate-limit and --eviction-rate-burst would never allow an eviction"
+                    .into(),
+            );
+        }
+        self.election.check()
+    }
+}
+
+impl Flags {
+    pub(crate) fn settings(&self) -> UpdateSettings {
+        UpdateSettings {
+            lifetime_threshold: self.in_recommendation_bounds_eviction_lifetime_threshold,
+            difference_threshold: self.pod_update_threshold,
+            quick_oom: self.evict_after_oom_threshold,
+        }
+    }
+
+    /// `None` if there is no limit.
+    pub(crate) fn eviction_quota(&self) -> Option<Quota> {
+        let period = Duration::try_from_secs_f64(1.0 / self.eviction_rate_limit)
+            .ok()?
+            .max(Duration::from_nanos(1));
+        let burst = NonZeroU32::new(self.eviction_rate_burst)?;
+        period.checked_mul(burst.get()).filter(|refill| *refill <= LONGEST_REFILL)?;
+        Some(Quota::with_period(period)?.allow_burst(burst))
+    }
+}

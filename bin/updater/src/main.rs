@@ -1,0 +1,33 @@
+//! The updater: evicts pods whose requests are out of range, so that admission sizes their replacements.
+
+mod flags;
+mod metrics;
+mod pass;
+mod plan;
+mod skip;
+#[cfg(test)]
+mod vectors;
+
+use std::process::ExitCode;
+
+use plimsoll_cluster::{Process, cache::Watches, run_passes};
+use tokio::runtime::Builder;
+
+use flags::Flags;
+use pass::Updater;
+
+fn main() -> ExitCode {
+    plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
+        let watches = Watches::new(&process);
+        let updater = Updater::start(&flags, &process, &watches)?;
+        run_passes(
+            &process,
+            &watches,
+            &flags.election,
+            "vpa-updater",
+            flags.updater_interval,
+            updater,
+        )
+        .await
+    })
+}

@@ -1,0 +1,156 @@
+//! The pods that should be replaced, most urgent first.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use plimsoll_api::{pod::KnownPod, vpa::StoredAutoscaler};
+use plimsoll_cluster::cache::{Constraints, PodGroup};
+use plimsoll_core::{
+    Phase, UpdateMode,
+    update::{Allowance, Assessment, Headcount, Trigger, UpdateSettings, assess},
+};
+
+use crate::skip::Skip;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub(crate) settings: UpdateSettings,
+    pub(crate) min_replicas: u32,
+    pub(crate) tolerance: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) candidates: Vec<Candidate>,
+    /// One for each controller.
+    allowances: Vec<Allowance>,
+    /// By autoscaler UID.
+    pub(crate) tallies: HashMap<String, Tally>,
+}
+
+pub(crate) struct Candidate {
+    pub(crate) pod: Arc<KnownPod>,
+    pub(crate) autoscaler: Arc<StoredAutoscaler>,
+    pub(crate) trigger: Trigger,
+    assessment: Assessment,
+    mode: UpdateMode,
+    min_replicas: u32,
+    allowance: usize,
+}
+
+/// One autoscaler's pods in one pass.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub(crate) mode: UpdateMode,
+    pub(crate) controlled: usize,
+    pub(crate) evictable: usize,
+    pub(crate) evicted: usize,
+}
+
+impl Plan {
+    /// `evicted` holds the UIDs of pods whose eviction the cache may not show yet.
+    pub(crate) fn new(
+        groups: &[PodGroup],
+        evicted: &HashSet<String>,
+        constraints: &Constraints,
+        rules: &Rules,
+        now: Timestamp,
+    ) -> Self {
+        let mut plan = Self::default();
+        for group in groups {
+            let live: Vec<_> = group
+                .pods
+                .iter()
+                .filter(|pod| is_live(pod) && !evicted.contains(&pod.uid))
+                .collect();
+            let Some(surroundings) = live.first().map(|pod| constraints.of(&pod.namespace)) else {
+                continue;
+            };
+            let in_phase =
+                |phase| live.iter().filter(|pod| pod.state.phase == phase).count() as u32;
+            let (running, pending) = (in_phase(Phase::Running), in_phase(Phase::Pending));
+            // A controller that names no count wants at least the pods it has, leaving or not.
+            let desired = group.claims.desired.unwrap_or(group.pods.len() as u32);
+            plan.allowances
+                .push(Allowance::new(Headcount { desired, running, pending }, rules.tolerance));
+
+            for pod in live {
+                let governing = group.claims.governing(&pod.labels);
+                let Some((stored, model)) =
+                    governing.filter(|(_, model)| model.mode.changes_running_pods())
+                else {
+                    continue;
+                };
+                let tally = plan
+                    .tallies
+                    .entry(stored.uid.clone())
+                    .or_insert(Tally { mode: model.mode, ..Tally::default() });
+                tally.controlled += 1;
+                let assessment = assess(
+                    &pod.state,
+                    &stored.recommendation,
+                    model,
+                    &surroundings,
+                    &rules.settings,
+                    now,
+                );
+                plan.candidates.extend(assessment.trigger.map(|trigger| Candidate {
+                    pod: Arc::clone(pod),
+                    autoscaler: Arc::clone(stored),
+                    trigger,
+                    assessment,
+                    mode: model.mode,
+                    min_replicas: model.min_replicas.unwrap_or(rules.min_replicas),
+                    allowance: plan.allowances.len() - 1,
+                }));
+            }
+        }
+        plan.candidates.sort_by(|left, right| {
+            left.assessment
+                .by_urgency(&right.assessment)
+                .then_with(|| left.pod.name.cmp(&right.pod.name))
+        });
+        for index in 0..plan.candidates.len() {
+            let evictable = plan.check(&plan.candidates[index]).is_ok();
+            if let Some(tally) = plan.tallies.get_mut(&plan.candidates[index].autoscaler.uid) {
+                tally.evictable += usize::from(evictable);
+            }
+        }
+        plan
+    }
+
+    /// Whether the candidate may be evicted, after those that already were.
+    pub(crate) fn check(&self, candidate: &Candidate) -> Result<(), Skip> {
+        if matches!(candidate.mode, UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate) {
+            return Err(Skip::InPlaceMode(candidate.mode.name()));
+        }
+        if !candidate.assessment.meets_eviction_requirements {
+            return Err(Skip::EvictionRequirements);
+        }
+        Ok(self.allowances[candidate.allowance]
+            .check(candidate.pod.state.phase, candidate.min_replicas)?)
+    }
+
+    /// Counts the candidate as down, whoever took it down.
+    pub(crate) fn note_absence(&mut self, candidate: &Candidate) {
+        self.allowances[candidate.allowance].spend(candidate.pod.state.phase);
+    }
+
+    pub(crate) fn note_eviction(&mut self, candidate: &Candidate) {
+        self.note_absence(candidate);
+        if let Some(tally) = self.tallies.get_mut(&candidate.autoscaler.uid) {
+            tally.evicted += 1;
+        }
+    }
+
+    pub(crate) fn tally(&self, candidate: &Candidate) -> Tally {
+        self.tallies.get(&candidate.autoscaler.uid).copied().unwrap_or_default()
+    }
+}
+
+pub(crate) fn is_live(pod: &KnownPod) -> bool {
+    pod.node.is_some() && matches!(pod.state.phase, Phase::Pending | Phase::Running)
+}

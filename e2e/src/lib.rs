@@ -1,0 +1,3 @@
+//! What the tests against a real API server share.
+
+pub mod node;

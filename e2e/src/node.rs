@@ -1,0 +1,163 @@
+//! A stand-in for a kubelet, for where no containers can run.
+//!
+//! It registers a Node, reports that node's pods as running, finishes their deletion, and serves
+//! `/metrics/resource` with the usage that each pod's annotations name.
+
+use std::{fmt::Write, net::TcpListener, path::Path, sync::Arc, time::Duration};
+
+use axum::{Router, routing::get};
+use axum_server::tls_rustls::RustlsConfig;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use parking_lot::Mutex;
+use plimsoll_core::{Quantity, Resource};
+use serde_json::{Value, json};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a pod's annotation `simulated-node/<resource>` says that each of its containers uses.
+pub fn usage(pod: &Pod, resource: Resource) -> Option<Quantity> {
+    pod.annotations().get(&format!("simulated-node/{resource}"))?.parse().ok()
+}
+
+/// Serves `routes` over HTTPS on a free loopback port, and returns the port.
+pub async fn serve(routes: Router, certificate: &Path, key: &Path) -> anyhow::Result<u16> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    listener.set_nonblocking(true)?;
+    let port = listener.local_addr()?.port();
+    let server = axum_server::from_tcp_rustls(
+        listener,
+        RustlsConfig::from_pem_file(certificate, key).await?,
+    )?;
+    tokio::spawn(server.serve(routes.into_make_service()));
+    Ok(port)
+}
+
+/// Registers a ready Node whose kubelet is said to listen on `port`.
+pub async fn register(client: &Client, name: &str, port: u16) -> anyhow::Result<()> {
+    let capacity = json!({ "cpu": "1000", "memory": "4Ti", "pods": "1000" });
+    let node = serde_json::from_value(json!({
+        "metadata": { "name": name, "labels": { "kubernetes.io/hostname": name } },
+        "status": {
+            "capacity": capacity,
+            "allocatable": capacity,
+            "conditions": [{ "type": "Ready", "status": "True" }],
+            "addresses": [{ "type": "InternalIP", "address": "127.0.0.1" }],
+            "daemonEndpoints": { "kubeletEndpoint": { "Port": port } },
+        },
+    }))?;
+    Api::<Node>::all(client.clone()).create(&PostParams::default(), &node).await?;
+    Ok(())
+}
+
+pub struct SimulatedNode {
+    client: Client,
+    name: String,
+    pods: Arc<Mutex<Vec<Pod>>>,
+}
+
+impl SimulatedNode {
+    pub async fn start(
+        client: Client,
+        name: &str,
+        certificate: &Path,
+        key: &Path,
+    ) -> anyhow::Result<Self> {
+        let pods = Arc::<Mutex<Vec<Pod>>>::default();
+        let scraped = Arc::clone(&pods);
+        let routes = Router::new()
+            .route("/metrics/resource", get(async move || exposition(&scraped.lock())));
+        register(&client, name, serve(routes, certificate, key).await?).await?;
+        Ok(Self { client, name: name.to_owned(), pods })
+    }
+
+    /// The pods on the node, kept current while it runs.
+    pub fn pods(&self) -> Arc<Mutex<Vec<Pod>>> {
+        Arc::clone(&self.pods)
+    }
+
+    /// Never returns. Whatever fails is tried again at the next poll.
+    pub async fn run(self) {
+        let on_this_node = ListParams::default().fields(&format!("spec.nodeName={}", self.name));
+        loop {
+            if let Ok(pods) = Api::<Pod>::all(self.client.clone()).list(&on_this_node).await {
+                for pod in &pods {
+                    let _ = self.tend(pod).await;
+                }
+                *self.pods.lock() = pods.items;
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn tend(&self, pod: &Pod) -> kube::Result<()> {
+        let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+        if pod.metadata.deletion_timestamp.is_some() {
+            let this_pod = Preconditions { uid: pod.uid(), resource_version: None };
+            api.delete(
+                &pod.name_any(),
+                &DeleteParams::default().grace_period(0).preconditions(this_pod),
+            )
+            .await?;
+        } else if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending")
+        {
+            api.patch_status(
+                &pod.name_any(),
+                &PatchParams::default(),
+                &Patch::Strategic(running(pod)),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+pub fn container_names(pod: &Pod) -> impl Iterator<Item = &str> {
+    pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| container.name.as_str())
+}
+
+fn running(pod: &Pod) -> Value {
+    let now = Timestamp::now();
+    let container =
+        |name| json!({ "name": name, "ready": true, "state": { "running": { "startedAt": now } } });
+    let condition = |kind| json!({ "type": kind, "status": "True", "lastTransitionTime": now });
+    json!({
+        "metadata": { "resourceVersion": pod.resource_version() },
+        "status": {
+            "phase": "Running",
+            "startTime": now,
+            "conditions": (["Initialized", "ContainersReady", "Ready"].map(condition)),
+            "containerStatuses": container_names(pod).map(container).collect::<Vec<_>>(),
+        },
+    })
+}
+
+fn exposition(pods: &[Pod]) -> String {
+    let (now, mut text) = (Timestamp::now().as_millisecond(), String::new());
+    for pod in pods {
+        let created = pod.creation_timestamp().map_or(now, |time| time.0.as_millisecond());
+        let series = [
+            ("container_cpu_usage_seconds_total", Resource::Cpu, (now - created) as f64 / 1000.0),
+            ("container_memory_working_set_bytes", Resource::Memory, 1.0),
+        ];
+        for (name, resource, factor) in series {
+            let Some(value) =
+                usage(pod, resource).map(|usage| usage.millis() as f64 / 1000.0 * factor)
+            else {
+                continue;
+            };
+            for container in container_names(pod) {
+                let (namespace, pod) = (pod.namespace().unwrap_or_default(), pod.name_any());
+                let _ = writeln!(
+                    text,
+                    "{name}{{container={container:?},namespace={namespace:?},pod={pod:?}}} {value} {now}"
+                );
+            }
+        }
+    }
+    text
+}
