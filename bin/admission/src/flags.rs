@@ -38,6 +38,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = value::interval)]
     pub(crate) status_lease_update_interval: Duration,
 
+    /// How long to go on serving after SIGTERM, while the Service stops sending requests here
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = value::duration)]
+    pub(crate) shutdown_delay: Duration,
+
     #[command(flatten)]
     pub(crate) tls: TlsFlags,
 

@@ -35,17 +35,19 @@ fn main() -> ExitCode {
 }
 
 async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
-    let tls = Tls::load(&flags.tls, flags.registration.register_webhook).await?;
+    let Some(tls) = process.unless_stopped(Tls::load(&flags, &process)).await.transpose()? else {
+        return Ok(());
+    };
     let address = flags.listen_address();
     let listener =
         listen(&address).await.with_context(|| format!("--port: cannot listen on {address}"))?;
     let watches = Watches::new(&process);
-    let routes = Webhook::start(&process, &watches)?.into_routes();
+    let webhook = Webhook::start(&process, &watches)?;
 
     let handle = Handle::new();
     let server = axum_server::from_tcp_rustls(listener.into_std()?, tls.server_config())?
         .handle(handle.clone());
-    let mut server = tokio::spawn(server.serve(routes.into_make_service()));
+    let mut server = tokio::spawn(server.serve(webhook.routes().into_make_service()));
     let present = async {
         watches.synced().await;
         let mut presence = Presence::new(&flags, &process, tls);
@@ -59,6 +61,8 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     }
 
     process.set_ready(false);
+    webhook.stop_keeping_connections();
+    tokio::time::sleep(flags.shutdown_delay).await;
     handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     Ok(server.await??)
 }

@@ -8,13 +8,17 @@ use tracing::warn;
 
 use crate::{flags::Flags, registration::Registration, tls::Tls};
 
+/// Also the time that API servers get to learn of a new CA before a certificate of its is served.
 const TICK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Presence {
     tls: Tls,
     registration: Option<Registration>,
+    /// Whether the latest CAs are known to be registered.
+    registered: bool,
     lease: Heartbeat,
     lease_interval: Duration,
+    lease_due: Instant,
 }
 
 impl Presence {
@@ -23,41 +27,48 @@ impl Presence {
             tls,
             registration: flags
                 .registration
-                .register_webhook
+                .publishes_ca()
                 .then(|| Registration::new(&flags.registration, process)),
+            registered: false,
             lease: Heartbeat::new(process, &flags.status_lease_namespace, &flags.status_lease_name),
             lease_interval: flags.status_lease_update_interval,
+            lease_due: Instant::now(),
         }
     }
 
     /// Never returns.
     pub(crate) async fn keep_up(mut self) {
-        let mut due = Instant::now();
         loop {
-            if (self.tls.reload().await || Instant::now() >= due) && self.announce().await {
-                due = Instant::now() + self.lease_interval;
-            }
             sleep(TICK.min(self.lease_interval)).await;
+            if self.registered {
+                self.tls.serve_latest();
+            }
+            if self.tls.look_for_change().await
+                || !self.registered
+                || Instant::now() >= self.lease_due
+            {
+                self.announce().await;
+            }
         }
     }
 
     /// The Lease lets the updater evict, so it is renewed only while the webhook is registered.
-    pub(crate) async fn announce(&mut self) -> bool {
+    pub(crate) async fn announce(&mut self) {
+        let began = Instant::now();
         if let Some(registration) = &mut self.registration
             && let Err(error) = registration.ensure(self.tls.ca_bundle()).await
         {
-            warn!(error = describe(&error), "cannot register the webhook");
-            return false;
+            self.registered = false;
+            return warn!(error = describe(&error), "cannot register the webhook");
         }
-        let renewed = self.lease.beat(self.lease_interval).await;
-        renewed
-            .inspect_err(|error| {
-                warn!(
-                    lease = self.lease.location(),
-                    error = describe(error),
-                    "cannot renew the Lease"
-                )
-            })
-            .is_ok()
+        self.registered = true;
+        match self.lease.beat(self.lease_interval).await {
+            Ok(()) => self.lease_due = began + self.lease_interval,
+            Err(error) => warn!(
+                lease = self.lease.location(),
+                error = describe(&error),
+                "cannot renew the Lease"
+            ),
+        }
     }
 }

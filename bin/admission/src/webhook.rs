@@ -1,17 +1,26 @@
 //! Answers reviews from the caches. Whatever goes wrong, a pod is admitted.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::{
     Json, Router,
     body::Bytes,
     extract::{DefaultBodyLimit, FromRequest, Request as HttpRequest, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
     response::{IntoResponse, Response},
 };
 use plimsoll_api::{
     FeatureGates,
-    pod::PodObject,
+    pod::{PodObject, is_ignored},
     vpa::{self, AutoscalerObject, Invalid},
 };
 use plimsoll_cluster::{
@@ -37,6 +46,7 @@ pub(crate) struct Webhook {
     constraints: Constraints,
     gates: FeatureGates,
     metrics: Metrics,
+    leaving: AtomicBool,
 }
 
 /// None of these quotes the object, which may hold secrets.
@@ -53,22 +63,28 @@ enum Fault {
 }
 
 impl Webhook {
-    pub(crate) fn start(process: &Process, watches: &Watches) -> anyhow::Result<Self> {
-        Ok(Self {
+    pub(crate) fn start(process: &Process, watches: &Watches) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
             watches: watches.clone(),
             cache: Cache::start(process, watches),
             constraints: Constraints::start(watches),
             gates: process.gates,
             metrics: Metrics::new(&process.registry)?,
-        })
+            leaving: AtomicBool::new(false),
+        }))
     }
 
     /// Every path is the webhook.
-    pub(crate) fn into_routes(self) -> Router {
+    pub(crate) fn routes(self: &Arc<Self>) -> Router {
         Router::new()
             .fallback(serve)
             .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
-            .with_state(Arc::new(self))
+            .with_state(Arc::clone(self))
+    }
+
+    /// Has API servers open their next connection elsewhere, before this one closes under a request.
+    pub(crate) fn stop_keeping_connections(&self) {
+        self.leaving.store(true, Ordering::Relaxed);
     }
 
     async fn answer(&self, request: &Request<'_>) -> Result<Answer, Fault> {
@@ -83,7 +99,9 @@ impl Webhook {
 
     async fn size_pod(&self, namespace: &str, json: &RawValue) -> Result<Answer, Fault> {
         let pod: PodObject = serde_json::from_str(json.get()).map_err(|_| Fault::Object)?;
-        let Some(controller) = pod.controller() else { return Ok(Answer::default()) };
+        let Some(controller) = pod.controller().filter(|_| !is_ignored(pod.labels())) else {
+            return Ok(Answer::default());
+        };
         // A patch made without knowing every LimitRange could make the pod invalid.
         tokio::time::timeout(SYNC_PATIENCE, self.watches.synced())
             .await
@@ -148,7 +166,10 @@ async fn serve(State(webhook): State<Arc<Webhook>>, request: HttpRequest) -> Res
     };
     timer.step("admit");
 
-    let response = Json(answer.unwrap_or_default().into_review(&uid)).into_response();
+    let mut response = Json(answer.unwrap_or_default().into_review(&uid)).into_response();
+    if webhook.leaving.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     timer.step("build_response");
     webhook.metrics.observe(subject, outcome, timer.finish());
     response

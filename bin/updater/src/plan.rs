@@ -6,7 +6,10 @@ use std::{
 };
 
 use jiff::Timestamp;
-use plimsoll_api::{pod::KnownPod, vpa::StoredAutoscaler};
+use plimsoll_api::{
+    pod::{KnownPod, is_ignored},
+    vpa::StoredAutoscaler,
+};
 use plimsoll_cluster::cache::{Constraints, PodGroup};
 use plimsoll_core::{
     Phase, UpdateMode,
@@ -124,6 +127,9 @@ impl Plan {
 
     /// Whether the candidate may be evicted, after those that already were.
     pub(crate) fn check(&self, candidate: &Candidate) -> Result<(), Skip> {
+        if is_ignored(&candidate.pod.labels) {
+            return Err(Skip::Ignored);
+        }
         if matches!(candidate.mode, UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate) {
             return Err(Skip::InPlaceMode(candidate.mode.name()));
         }

@@ -4,6 +4,8 @@ use plimsoll_core::update::Refusal;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Skip {
+    #[error("it has the label plimsoll.dev/ignore")]
+    Ignored,
     #[error(
         "mode {0} asks for an in-place resize, which Plimsoll does not do; only new pods are sized"
     )]
@@ -26,6 +28,7 @@ impl Skip {
     /// The reason of the Event that tells of it.
     pub(crate) fn reason(&self) -> &'static str {
         match self {
+            Self::Ignored => "PodIgnored",
             Self::InPlaceMode(_) => "InPlaceResizeSkipped",
             Self::EvictionRequirements => "EvictionRequirementsUnmet",
             Self::Allowance(Refusal::TooFewReplicas { .. } | Refusal::NoneDesired) => {

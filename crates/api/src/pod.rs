@@ -21,6 +21,11 @@ pub const UPDATES: &str = "vpaUpdates";
 /// The submitted requests and limits by container, as JSON.
 pub const ORIGINAL_RESOURCES: &str = "plimsoll.dev/original-resources";
 
+/// Whether a pod has the label that keeps it from being patched or evicted.
+pub fn is_ignored(labels: &Labels) -> bool {
+    labels.get("plimsoll.dev/ignore").is_some_and(|value| value == "true")
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodObject {

@@ -22,4 +22,4 @@ pub use client::{describe, status_code, unless_missing};
 pub use events::Events;
 pub use passes::{Pass, run_passes};
 pub use process::{Process, main};
-pub use scope::Scope;
+pub use scope::{Scope, home_namespace};

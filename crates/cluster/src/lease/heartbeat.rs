@@ -7,7 +7,7 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 use kube::{Api, api::PostParams};
 
 use super::host_name;
-use crate::{Process, status_code};
+use crate::{Process, home_namespace, status_code};
 
 pub struct Heartbeat {
     leases: Api<Lease>,
@@ -20,18 +20,12 @@ impl Heartbeat {
 
     /// An empty `namespace` means `$NAMESPACE`, or else `kube-system`.
     pub fn new(process: &Process, namespace: &str, name: &str) -> Self {
-        let namespace = if namespace.is_empty() { &Self::home_namespace() } else { namespace };
+        let namespace = if namespace.is_empty() { &home_namespace() } else { namespace };
         Self {
             leases: Api::namespaced(process.lease_client.clone(), namespace),
             name: name.to_owned(),
             location: format!("{namespace}/{name}"),
         }
-    }
-
-    /// The namespace that the components run in.
-    pub fn home_namespace() -> String {
-        let given = std::env::var("NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
-        given.unwrap_or_else(|| "kube-system".to_owned())
     }
 
     /// `namespace/name`.
