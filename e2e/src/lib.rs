@@ -1,3 +1,12 @@
-//! What the tests against a real API server share.
+//! What the tests against a real API server share. Anything unexpected panics, and so fails the test.
 
+mod api;
+mod cluster;
+mod component;
 pub mod node;
+mod wait;
+
+pub use api::{Api, Refusal, block_on};
+pub use cluster::{Cluster, repository};
+pub use component::{Component, free_port};
+pub use wait::{eventually, eventually_within};
