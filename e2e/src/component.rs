@@ -119,6 +119,11 @@ impl Component {
         self.child.try_wait().unwrap()
     }
 
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
     /// Sends SIGTERM, and insists on a clean exit.
     #[track_caller]
     pub fn stop(&mut self) {
@@ -129,8 +134,7 @@ impl Component {
 
 impl Drop for Component {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
         if std::thread::panicking() {
             let log = self.log();
             let tail = log.lines().skip(log.lines().count().saturating_sub(30));

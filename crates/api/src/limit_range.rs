@@ -31,12 +31,7 @@ struct Item {
 
 impl LimitRangeObject {
     pub fn rules(&self) -> LimitRanges {
-        self.spec
-            .limits
-            .iter()
-            .flatten()
-            .map(Item::rules)
-            .fold(LimitRanges::default(), LimitRanges::and)
+        self.spec.limits.iter().flatten().map(Item::rules).collect()
     }
 }
 

@@ -34,7 +34,7 @@ impl Ledger {
         settings: &HistorySettings,
     ) {
         let (container, handle) = (checkpoint.container(), checkpoint.handle());
-        match restore(checkpoint, settings) {
+        match restore(checkpoint, settings, Timestamp::now()) {
             Ok(restored) => history.adopt(container, restored),
             Err(error) => {
                 warn!(namespace = checkpoint.namespace(), checkpoint = handle.name, %error, "skipping a corrupt checkpoint")
@@ -148,12 +148,13 @@ impl Ledger {
     }
 }
 
-fn restore(
+pub(crate) fn restore(
     checkpoint: &CheckpointObject,
     settings: &HistorySettings,
+    now: Timestamp,
 ) -> anyhow::Result<ContainerHistory> {
     if checkpoint.container().is_empty() {
         bail!("it names no container");
     }
-    Ok(ContainerHistory::restore(&checkpoint.history()?, settings, Timestamp::now())?)
+    Ok(ContainerHistory::restore(&checkpoint.history()?, settings, now)?)
 }

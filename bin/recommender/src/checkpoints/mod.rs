@@ -20,6 +20,8 @@ use crate::{
     roster::{Roster, Served},
 };
 pub(crate) use ledger::Ledger;
+#[cfg(test)]
+pub(crate) use ledger::restore;
 use store::Store;
 
 /// With new autoscalers in more namespaces than this, one list of everything is cheaper.

@@ -167,8 +167,6 @@ impl Constraints {
 
     pub fn of(&self, namespace: &str) -> Surroundings {
         let ranges = self.limit_ranges.in_namespace(namespace);
-        Surroundings {
-            limit_ranges: ranges.iter().fold(LimitRanges::default(), |all, next| all.and(**next)),
-        }
+        Surroundings { limit_ranges: ranges.iter().map(|range| **range).collect() }
     }
 }

@@ -21,9 +21,15 @@ pub struct LimitRanges {
     pub default_limits: Quantities,
 }
 
+impl FromIterator<Self> for LimitRanges {
+    fn from_iter<I: IntoIterator<Item = Self>>(ranges: I) -> Self {
+        ranges.into_iter().fold(Self::default(), Self::and)
+    }
+}
+
 impl LimitRanges {
     /// The rules that hold when both apply; of two defaults, the one in `later`.
-    pub fn and(self, later: Self) -> Self {
+    fn and(self, later: Self) -> Self {
         Self {
             container: PerResource::from_fn(|each| self.container[each].and(later.container[each])),
             pod: PerResource::from_fn(|each| self.pod[each].and(later.pod[each])),

@@ -16,6 +16,10 @@ use crate::{Resource, resource::saturate};
 /// One container's move can make room for another's, so `walk_from_submitted` goes round again.
 const WALK_ROUNDS: usize = 8;
 
+type Ceiling = fn(&Slot) -> i64;
+const WITHIN_POLICY: Ceiling = |slot| slot.cap(i64::MAX);
+const WITHIN_VALIDITY: Ceiling = |slot| slot.ceiling;
+
 pub(super) struct Problem {
     pub(super) resource: Resource,
     pub(super) slots: Vec<Slot>,
@@ -33,7 +37,7 @@ impl Problem {
             self.shrink(requests, Slot::scales, |requests| self.limits_under_max(requests));
         let requests =
             self.shrink(requests, |_| true, |requests| self.requests_under_max(requests));
-        let requests = Some(self.grow_to_minimum(requests))
+        let requests = Some(self.grow_to_minimum(self.grow_to_ratio(requests)))
             .filter(|requests| self.valid(requests))
             .or_else(|| self.walk_from_submitted(&goals));
         let Some(requests) = requests else {
@@ -46,11 +50,16 @@ impl Problem {
 
     /// Lowers the requests whose limits follow them, until those limits fit the pod's maximum.
     fn keep_ratios_under_maximum(&self, goals: &[i64]) -> Vec<i64> {
-        let fits = |requests: &[i64]| self.limits_under_max(&self.proportional_limits(requests));
+        let fits = |requests: &[i64]| self.limits_under_max(&self.limits_within_ratio(requests));
         if fits(goals) {
             return goals.to_vec();
         }
-        let wished = self.each(|slot, _| saturate(slot.proportional_limit(slot.wish())));
+        let at_goals = self.proportional_limits(goals);
+        // Shares go by what each container wishes for, before its own maximum cuts that down.
+        let wished = self.each(|slot, index| match goals[index] < slot.wish() {
+            true => saturate(slot.proportional_limit(slot.wish())),
+            false => at_goals[index],
+        });
         let (total, max) = (self.amount(self.limit_total(&wished)), self.amount(self.bounds.max));
         let shares = |room| {
             self.each(|slot, index| match slot.limit {
@@ -60,8 +69,12 @@ impl Problem {
                 Limit::Absent | Limit::Fixed(_) => goals[index],
             })
         };
+        // Limits that the pod's ratio cuts down leave room for more than a proportional share.
+        let in_proportion =
+            self.limits_within_ratio(&shares(max)) == self.proportional_limits(&shares(max));
+        let room = furthest(0, if in_proportion { max } else { total }, |room| fits(&shares(room)));
         // A container that minAllowed lifts above its share costs limits, not its neighbours' requests.
-        let shares = shares(furthest(0, max, |room| fits(&shares(room))).unwrap_or(max));
+        let shares = shares(room.unwrap_or(max));
         self.each(|slot, index| slot.cap(shares[index]).min(goals[index]))
     }
 
@@ -91,14 +104,33 @@ impl Problem {
         requests
     }
 
-    /// Raises requests in proportion until the pod's minimum and ratio can be met,
-    /// above maxAllowed only if need be.
-    fn grow_to_minimum(&self, mut requests: Vec<i64>) -> Vec<i64> {
-        let enough = |requests: &[i64]| {
-            let total = self.request_total(requests);
-            total >= self.bounds.min && self.bounds.admit_ratio(total, self.limit_total(requests))
-        };
-        let ceilings: [fn(&Slot) -> i64; 2] = [|slot| slot.cap(i64::MAX), |slot| slot.ceiling];
+    /// Raises requests until the pod's ratio can be met with the lowest limits. Those whose limits
+    /// stay put go first, since they do the most for it.
+    fn grow_to_ratio(&self, requests: Vec<i64>) -> Vec<i64> {
+        let unscaled: Ceiling = |slot| if slot.scales() { 0 } else { slot.cap(i64::MAX) };
+        self.grow(requests, &[unscaled, WITHIN_POLICY, WITHIN_VALIDITY], 0, |requests| {
+            self.bounds.admit_ratio(self.request_total(requests), self.limit_total(requests))
+        })
+    }
+
+    fn grow_to_minimum(&self, requests: Vec<i64>) -> Vec<i64> {
+        self.grow(
+            requests,
+            &[WITHIN_POLICY, WITHIN_VALIDITY],
+            self.amount(self.bounds.min),
+            |requests| self.request_total(requests) >= self.bounds.min,
+        )
+    }
+
+    /// Raises requests in proportion, to a total of at least `least` and until `enough` holds,
+    /// passing each of the `ceilings` only if need be.
+    fn grow(
+        &self,
+        mut requests: Vec<i64>,
+        ceilings: &[Ceiling],
+        least: i64,
+        enough: impl Fn(&[i64]) -> bool,
+    ) -> Vec<i64> {
         for ceiling in ceilings {
             if enough(&requests) {
                 break;
@@ -110,8 +142,7 @@ impl Problem {
                     grown.min(ceiling(slot)).max(requests[index])
                 })
             };
-            let least = self.amount(self.bounds.min).max(total);
-            let room = furthest(i64::MAX, least, |room| enough(&scaled(room)));
+            let room = furthest(i64::MAX, least.max(total), |room| enough(&scaled(room)));
             requests = scaled(room.unwrap_or(i64::MAX));
         }
         requests
@@ -139,36 +170,44 @@ impl Problem {
 
     /// The scaled limits for these requests: in proportion, unless the pod's total forbids it.
     fn limits(&self, requests: &[i64]) -> Vec<i64> {
-        let kept = self.proportional_limits(requests);
-        let request_total = self.request_total(requests);
-        let low_enough = |limits: &[i64]| {
-            self.limits_under_max(limits)
-                && self.bounds.admit_ratio(request_total, self.limit_total(limits))
+        let limits = self.limits_within_ratio(requests);
+        let limits = self.squeeze(limits, requests, |limits| self.limits_under_max(limits));
+        let total = sum(&limits);
+        let stretched = |room| {
+            self.each(|slot, index| {
+                slot.valid_limit(requests[index], scale_up(limits[index], room, total))
+            })
         };
-        let high_enough = |limits: &[i64]| {
-            self.limit_total(limits).is_none_or(|total| Some(total) >= self.bounds.min)
+        let enough = |room| {
+            self.limit_total(&stretched(room)).is_none_or(|total| Some(total) >= self.bounds.min)
         };
-        let total = sum(&kept);
-        if !low_enough(&kept) {
-            let squeezed = |room| {
-                self.each(|_, index| {
-                    requests[index]
-                        + saturate(scale_down(kept[index] - requests[index], room, total))
-                })
-            };
-            squeezed(furthest(0, total, |room| low_enough(&squeezed(room))).unwrap_or(0))
-        } else if !high_enough(&kept) {
-            let stretched = |room| {
-                self.each(|slot, index| {
-                    slot.valid_limit(requests[index], scale_up(kept[index], room, total))
-                })
-            };
-            stretched(
-                furthest(i64::MAX, total, |room| high_enough(&stretched(room))).unwrap_or(total),
-            )
-        } else {
-            kept
+        stretched(furthest(i64::MAX, total, enough).unwrap_or(total))
+    }
+
+    fn limits_within_ratio(&self, requests: &[i64]) -> Vec<i64> {
+        let total = self.request_total(requests);
+        self.squeeze(self.proportional_limits(requests), requests, |limits| {
+            self.bounds.admit_ratio(total, self.limit_total(limits))
+        })
+    }
+
+    /// Moves limits towards their requests, all by the same fraction, until `enough` holds.
+    fn squeeze(
+        &self,
+        limits: Vec<i64>,
+        requests: &[i64],
+        enough: impl Fn(&[i64]) -> bool,
+    ) -> Vec<i64> {
+        if enough(&limits) {
+            return limits;
         }
+        let total = sum(&limits);
+        let squeezed = |room| {
+            self.each(|_, index| {
+                requests[index] + saturate(scale_down(limits[index] - requests[index], room, total))
+            })
+        };
+        squeezed(furthest(0, total, |room| enough(&squeezed(room))).unwrap_or(0))
     }
 
     fn proportional_limits(&self, requests: &[i64]) -> Vec<i64> {

@@ -96,7 +96,7 @@ impl Slot {
                 |request| self.bounds.admit_ratio(Some(self.in_millis(request)), Some(limit));
             self.floor = furthest(self.ceiling, self.floor, admitted).unwrap_or(i64::MAX);
         }
-        if self.scales() || self.wish() > 0 {
+        if self.scales() {
             self.floor = self.floor.max(self.ceiling.min(1));
         }
     }

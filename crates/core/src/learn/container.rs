@@ -286,6 +286,8 @@ impl ContainerHistory {
                 open_windows.push((pod.clone(), window));
             } else {
                 close(&mut memory, &window);
+                // Emptied, it still says where the pod's next window begins.
+                open_windows.push((pod.clone(), PeakWindow { usage: 0, oom_bump: 0, ..window }));
             }
         }
         SavedHistory {
@@ -331,7 +333,7 @@ impl ContainerHistory {
     }
 
     /// Continues from `other` if it knows more samples. The two are never added up, since they
-    /// may have a past in common; each pod keeps the higher of its two open peaks.
+    /// may have a past in common; only the open peaks are combined.
     pub(super) fn continue_from_richer(&mut self, mut other: Self) {
         if other.sample_count > self.sample_count {
             other.fed_at = self.fed_at;
@@ -340,10 +342,10 @@ impl ContainerHistory {
         }
         for (pod, theirs) in other.pods {
             let ours = self.pods.entry(pod).or_insert(theirs);
-            let peak = |track: &PodTrack| track.window.map(|window| window.peak());
-            if peak(&theirs) > peak(ours) {
-                ours.window = theirs.window;
-            }
+            ours.window = match (ours.window, theirs.window) {
+                (Some(ours), Some(theirs)) => Some(ours.raised_by(theirs)),
+                (ours, theirs) => ours.or(theirs),
+            };
             ours.last_sample =
                 PerResource::from_fn(|each| ours.last_sample[each].max(theirs.last_sample[each]));
         }
@@ -352,5 +354,7 @@ impl ContainerHistory {
 }
 
 fn close(memory: &mut Histogram, window: &PeakWindow) {
-    memory.add(window.peak(), WEIGHT.memory, window.end);
+    if window.peak() > 0 {
+        memory.add(window.peak(), WEIGHT.memory, window.end);
+    }
 }

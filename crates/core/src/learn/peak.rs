@@ -23,6 +23,18 @@ impl PeakWindow {
         Self { end: end.unwrap_or(Timestamp::MAX), usage: 0, oom_bump: 0 }
     }
 
+    /// With the peaks of `other`, unless that ended earlier and so is in the histogram already.
+    pub(super) fn raised_by(self, other: Self) -> Self {
+        if other.end < self.end {
+            return self;
+        }
+        Self {
+            usage: self.usage.max(other.usage),
+            oom_bump: self.oom_bump.max(other.oom_bump),
+            ..self
+        }
+    }
+
     pub fn peak(&self) -> i64 {
         self.usage.max(self.oom_bump)
     }

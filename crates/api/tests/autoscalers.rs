@@ -1,0 +1,157 @@
+//! Which autoscalers are valid, and how their status is written.
+#![cfg(test)]
+
+use plimsoll_api::{
+    FeatureGates,
+    checkpoint::names,
+    vpa::{AutoscalerObject, ConditionType, Finding, MemoryStyle, Verdict, review},
+};
+use serde_json::{Value, json};
+
+const CLOSED: FeatureGates = FeatureGates { per_vpa_config: false, in_place: false };
+const OPEN: FeatureGates = FeatureGates { per_vpa_config: true, in_place: true };
+
+fn object(json: &Value) -> AutoscalerObject {
+    serde_json::from_str(&json.to_string()).unwrap()
+}
+
+fn with_spec(mut spec: Value) -> Value {
+    spec.as_object_mut()
+        .unwrap()
+        .entry("targetRef")
+        .or_insert(json!({ "kind": "Deployment", "name": "web" }));
+    json!({ "metadata": { "name": "web", "generation": 1 }, "spec": spec })
+}
+
+fn with_policy(mut policy: Value) -> Value {
+    policy.as_object_mut().unwrap().entry("containerName").or_insert(json!("*"));
+    with_spec(json!({ "resourcePolicy": { "containerPolicies": [policy] } }))
+}
+
+fn fields(verdict: Verdict) -> Vec<String> {
+    verdict
+        .errors
+        .into_iter()
+        .map(|error| error.field.replace("spec.resourcePolicy.containerPolicies[0]", "policy"))
+        .collect()
+}
+
+#[test]
+fn each_fault_is_denied_by_its_field_and_makes_a_stored_autoscaler_invalid() {
+    for (field, autoscaler) in [
+        ("spec", json!({ "spec": {} })),
+        (
+            "spec.targetRef.name",
+            with_spec(json!({ "targetRef": { "kind": "Deployment", "name": "" } })),
+        ),
+        (
+            "spec.recommenders",
+            with_spec(json!({ "recommenders": [{ "name": "a" }, { "name": "b" }] })),
+        ),
+        ("spec.updatePolicy.updateMode", with_spec(json!({ "updatePolicy": {} }))),
+        (
+            "spec.updatePolicy.updateMode",
+            with_spec(json!({ "updatePolicy": { "updateMode": "Sometimes" } })),
+        ),
+        (
+            "spec.updatePolicy.minReplicas",
+            with_spec(json!({ "updatePolicy": { "updateMode": "Off", "minReplicas": 0 } })),
+        ),
+        ("policy.containerName", with_policy(json!({ "containerName": "" }))),
+        (
+            "policy.controlledValues",
+            with_policy(json!({ "mode": "Off", "controlledValues": "RequestsAndLimits" })),
+        ),
+        ("policy.minAllowed.cpu", with_policy(json!({ "minAllowed": { "cpu": "0.5m" } }))),
+        ("policy.minAllowed.cpu", with_policy(json!({ "minAllowed": { "cpu": -1 } }))),
+        ("policy.minAllowed.cpu", with_policy(json!({ "minAllowed": { "cpu": "1e1.5" } }))),
+        ("policy.maxAllowed.memory", with_policy(json!({ "maxAllowed": { "memory": "512m" } }))),
+        (
+            "policy.maxAllowed.cpu",
+            with_policy(json!({ "minAllowed": { "cpu": 2 }, "maxAllowed": { "cpu": "1999m" } })),
+        ),
+        ("policy.oomBumpUpRatio", with_policy(json!({ "oomBumpUpRatio": "0.9" }))),
+        (
+            "policy.memoryAggregationIntervalCount",
+            with_policy(json!({ "memoryAggregationIntervalCount": 0 })),
+        ),
+    ] {
+        assert_eq!(fields(review(&object(&autoscaler), None, OPEN)), [field]);
+        assert!(object(&autoscaler).into_stored(OPEN).model.is_err(), "{field}");
+    }
+}
+
+#[test]
+fn memory_in_tenths_of_a_gibibyte_is_rounded_up() {
+    for spelling in ["1.2Gi", "1288490188800m"] {
+        let stored = object(&with_policy(json!({ "minAllowed": { "memory": spelling } })))
+            .into_stored(CLOSED);
+        assert_eq!(stored.model.unwrap().policy("app").min_allowed.memory, Some(1_288_490_189));
+    }
+}
+
+#[test]
+fn what_is_denied_when_added_draws_a_warning_once_stored() {
+    let mut annotated = with_spec(json!({}));
+    annotated["metadata"]["annotations"] = json!({ "plimsoll.dev/speed": "high" });
+    for (field, autoscaler) in [
+        ("metadata.annotations[plimsoll.dev/speed]", annotated),
+        (
+            "policy.controlledResources[1]",
+            with_policy(json!({ "controlledResources": ["cpu", "gpu"] })),
+        ),
+        ("policy.oomMinBumpUp", with_policy(json!({ "oomMinBumpUp": "1Gi" }))),
+        (
+            "spec.updatePolicy.updateMode",
+            with_spec(json!({ "updatePolicy": { "updateMode": "InPlace" } })),
+        ),
+        ("spec.startupBoost", with_spec(json!({ "startupBoost": {} }))),
+    ] {
+        let (new, plain) = (object(&autoscaler), object(&with_spec(json!({}))));
+        assert_eq!(fields(review(&new, Some(&plain), CLOSED)), [field]);
+        let verdict = review(&new, Some(&new), CLOSED);
+        assert_eq!((verdict.errors.len(), verdict.warnings.len()), (0, 1), "{field}");
+        assert_eq!(new.into_stored(CLOSED).model.unwrap().policy("app").oom_min_bump, None);
+    }
+}
+
+#[test]
+fn a_status_is_written_only_when_it_changes_and_keeps_others_conditions() {
+    let finding = |kind, holds| Finding { kind, holds, reason: None, message: None };
+    let condition = |kind, status, time| json!({ "type": kind, "status": status, "lastTransitionTime": time, "observedGeneration": 1 });
+    let (then, now) = ("2026-01-01T00:00:00Z", "2026-02-02T00:00:00Z");
+    let mut autoscaler = with_spec(json!({}));
+    autoscaler["status"] = json!({
+        "observedGeneration": 1,
+        "recommendation": { "containerRecommendations": [{ "containerName": "app", "target": { "cpu": "1000m" } }] },
+        "conditions": [condition("Audited", "True", then), condition("RecommendationProvided", "True", then)],
+    });
+    let stored = object(&autoscaler).into_stored(CLOSED);
+    let patch = |findings: &[Finding]| {
+        stored.status_patch(
+            &stored.recommendation,
+            findings,
+            MemoryStyle::Exact,
+            now.parse().unwrap(),
+        )
+    };
+
+    let provided = finding(ConditionType::RecommendationProvided, true);
+    assert_eq!(patch(std::slice::from_ref(&provided)), None);
+    assert_eq!(
+        patch(&[provided, finding(ConditionType::LowConfidence, true)]).unwrap()["status"]["conditions"],
+        json!([
+            condition("Audited", "True", then),
+            condition("LowConfidence", "True", now),
+            condition("RecommendationProvided", "True", then)
+        ]),
+    );
+}
+
+#[test]
+fn checkpoint_names_that_collide_or_are_too_long_end_in_a_hash() {
+    let (first, second) = (names("a-b", "c"), names("a", "b-c"));
+    assert_eq!((first[0].as_str(), second[0].as_str()), ("a-b-c", "a-b-c"));
+    assert_ne!(first[1], second[1]);
+    assert_eq!(names(&"a".repeat(253), "app").iter().map(String::len).collect::<Vec<_>>(), [253]);
+}

@@ -1,0 +1,115 @@
+//! History survives restarts, rival writers and a target that is briefly missing.
+
+use std::collections::BTreeSet;
+
+use plimsoll_core::{Autoscaler, Recommendation, Resource, learn::HistorySettings};
+use proptest::prelude::*;
+
+use crate::{
+    seeded,
+    usage::{Learner, MI, steady, steps},
+};
+
+/// A bucket ends 5% and one first bucket above the one before; then comes the margin.
+fn within_one_bucket(resource: Resource, left: i64, right: i64) -> bool {
+    let first_bucket = if resource == Resource::Cpu { 10.0 } else { 1e7 };
+    left.max(right) as f64 <= left.min(right) as f64 * 1.05 + first_bucket * 1.15 + 2.0
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn restarts_change_no_target_by_more_than_a_bucket(steps in steps(), every in 5..40_usize) {
+        let (mut steady, mut restarted) = (Learner::new(), Learner::new());
+        steady.feed("app", &steps);
+        for stretch in steps.chunks(every) {
+            restarted.feed("app", stretch);
+            restarted.restart();
+        }
+        let count = |learner: &Learner| learner.history.container("app").unwrap().sample_count();
+        prop_assert_eq!(count(&restarted), count(&steady));
+        for resource in Resource::ALL {
+            let (kept, restored) = (steady.app().target[resource].unwrap(), restarted.app().target[resource].unwrap());
+            prop_assert!(within_one_bucket(resource, kept, restored), "{resource}: {kept} became {restored}");
+        }
+    }
+
+    #[test]
+    fn of_two_copies_of_a_history_the_richer_is_kept_and_nothing_counts_twice(steps in steps(), more in steps()) {
+        let mut earlier = Learner::new();
+        earlier.feed("app", &steps);
+        let mut later = earlier.clone();
+        later.feed("app", &more);
+        for (mut ours, theirs) in [(earlier.clone(), &later), (later.clone(), &earlier)] {
+            ours.history.adopt("app", theirs.history.container("app").unwrap().clone());
+            ours.now = later.now;
+            prop_assert_eq!(ours.history.container("app").unwrap().sample_count(), (steps.len() + more.len()) as u64);
+            prop_assert_eq!(ours.app(), later.app());
+        }
+    }
+
+    #[test]
+    fn nothing_is_forgotten_while_there_are_no_pods(steps in steps(), days in 0..800_i64) {
+        let mut learner = Learner::new();
+        learner.feed("app", &steps);
+        let before = learner.app();
+        learner.wait(days * 24 * 60);
+        learner.history.retire_pods(|_| false, learner.now);
+        learner.history.expire(&BTreeSet::new(), &Autoscaler::default(), &HistorySettings::default(), learner.now);
+        prop_assert_eq!(learner.advice(&[], &Recommendation::default()).recommendation.containers, [before]);
+    }
+}
+
+#[test]
+fn the_open_memory_peak_survives_a_restart() {
+    let mut learner = Learner::new();
+    learner.feed(
+        "app",
+        &[steady(120, 100, 500 * MI), steady(1, 100, 3072 * MI), steady(480, 100, 500 * MI)]
+            .concat(),
+    );
+    learner.restart();
+    learner.feed("app", &steady(10, 100, 500 * MI));
+    assert!(learner.app().target.memory > Some(3072 * MI));
+}
+
+#[test]
+fn a_renamed_container_leaves_the_status_at_once_and_the_history_later() {
+    let mut learner = Learner::new();
+    learner.feed("old", &steady(5, 1, MI));
+    let published = learner.advice(&["old"], &Recommendation::default()).recommendation;
+    learner.feed("app", &steady(5, 1, MI));
+    let renamed = learner.advice(&["app"], &published).recommendation;
+    assert_eq!(renamed.containers.len(), 1);
+    assert_eq!(
+        renamed.container("app").unwrap().target.memory,
+        Some(250 * MI),
+        "the floor is not shared"
+    );
+    assert_eq!(learner.advice(&[], &renamed).recommendation, renamed, "between a CronJob's runs");
+
+    let mut expire_after = |days: i64| {
+        learner.wait(days * 24 * 60);
+        learner.history.expire(
+            &BTreeSet::from(["app"]),
+            &Autoscaler::default(),
+            &HistorySettings::default(),
+            learner.now,
+        )
+    };
+    assert!(expire_after(7).is_empty());
+    assert_eq!(expire_after(2), ["old"]);
+}
+
+#[test]
+fn a_reading_under_an_oom_bump_is_the_base_of_the_next_bump() {
+    let (mut learner, settings) = (Learner::new(), HistorySettings::default());
+    let oom = |learner: &mut Learner| {
+        learner.history.add_oom("0", "app", learner.now, 1000 * MI, &settings, learner.now)
+    };
+    assert_eq!(oom(&mut learner), Some(1200 * MI));
+    assert_eq!(oom(&mut learner), Some(1200 * MI), "bumps do not compound");
+    learner.feed("app", &steady(1, 100, 1100 * MI));
+    assert_eq!(oom(&mut learner), Some(1320 * MI));
+}

@@ -1,0 +1,18 @@
+//! The promises of docs/architecture.md, as properties of core's decisions.
+#![cfg(test)]
+
+mod bad_objects;
+mod disruption;
+mod history;
+mod missing_data;
+mod pods;
+mod usage;
+mod valid_pods;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases in every run. `PROPTEST_CASES` asks for more.
+fn seeded(cases: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |more| more.parse().unwrap());
+    Config { cases, rng_seed: RngSeed::Fixed(1876), failure_persistence: None, ..Config::default() }
+}

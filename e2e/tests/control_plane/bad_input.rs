@@ -1,0 +1,153 @@
+//! One bad object harms only itself.
+
+use plimsoll_e2e::{Component, eventually};
+use serde_json::{Value, json};
+
+use crate::{
+    checkpoints::await_samples,
+    lab::{
+        MI, Space, Webhook,
+        objects::{autoscaler, checkpoint, mode, pod_of, with, workload},
+    },
+    recommender::{TARGET, USAGE},
+    updater::await_resized,
+};
+
+const SECRET: &str = "hunter2";
+
+fn policy(policy: Value) -> Value {
+    json!({ "resourcePolicy": { "containerPolicies": [with(json!({ "containerName": "*" }), policy)] } })
+}
+
+#[test]
+fn an_invalid_autoscaler_is_denied_with_each_field_and_reason() {
+    let space = Space::new();
+    let _webhook = Webhook::start(&space, &[]);
+    let invalid = policy(
+        json!({ "minAllowed": { "cpu": 2 }, "maxAllowed": { "cpu": 1 }, "oomMinBumpUp": "1Gi" }),
+    );
+    let refusal = space.dry_run(&autoscaler("web", invalid)).unwrap_err();
+    assert_eq!(refusal.code, 422);
+    for words in [
+        "containerPolicies[0].maxAllowed.cpu: may not be below minAllowed",
+        "oomMinBumpUp: needs the feature gate PerVPAConfig",
+    ] {
+        assert!(refusal.message.contains(words), "{refusal:?}");
+    }
+    assert_eq!(
+        space.create(autoscaler("web", json!({})))["spec"]["updatePolicy"],
+        mode("Recreate")["updatePolicy"]
+    );
+    let patch = mode("Auto").to_string();
+    let printed = space.lab.cluster.kubectl(&[
+        "-n",
+        &space.name,
+        "patch",
+        "vpa",
+        "web",
+        "--type=merge",
+        "-p",
+        &format!("{{\"spec\":{patch}}}"),
+    ]);
+    assert!(
+        printed.contains("Warning: spec.updatePolicy.updateMode: Auto is deprecated"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn bad_autoscalers_pods_and_checkpoints_hold_up_nothing_else() {
+    let space = Space::new();
+    let bad_autoscalers = [
+        (
+            "a-garbled",
+            policy(json!({ "minAllowed": { "cpu": "1e1.5" } })),
+            "minAllowed.cpu: not a quantity",
+        ),
+        ("a-no-mode", json!({ "updatePolicy": {} }), "updateMode: is required"),
+        (
+            "a-too-many",
+            json!({ "recommenders": [{ "name": "default" }, { "name": "other" }] }),
+            "spec.recommenders",
+        ),
+    ];
+    for (name, spec, _) in &bad_autoscalers {
+        space
+            .create(with(autoscaler("web", spec.clone()), json!({ "metadata": { "name": name } })));
+        space.recommend(name, 9000, 9000 * MI);
+    }
+    let corruptions = [
+        json!({ "version": "v9" }),
+        json!({ "cpuHistogram": { "bucketWeights": { "x": [] } } }),
+        json!({ "memoryHistogram": { "bucketWeights": { "999": 1 } } }),
+        json!({ "cpuHistogram": { "totalWeight": -1 } }),
+        json!({ "cpuHistogram": { "referenceTimestamp": "9000-01-01T00:00:00Z" } }),
+    ];
+    for (index, status) in corruptions.iter().enumerate() {
+        let name = if index == 0 { "web-app".to_owned() } else { format!("corrupt-{index}") };
+        let container = if index == 0 { "app" } else { &name };
+        space.create(with(checkpoint("web"), json!({ "metadata": { "name": name }, "spec": { "containerName": container }, "status": status })));
+    }
+    let other = space.create(workload("Deployment", "other", 0));
+    let absurd = json!({ "name": "app", "image": "none", "env": [{ "name": "KEY", "value": SECRET }], "resources": { "limits": { "cpu": "1e40" } } });
+    let absurd_pod =
+        with(pod_of(&other), json!({ "spec": { "nodeName": null, "containers": [absurd] } }));
+    space.create(absurd_pod.clone());
+    space.deploy("web", 2, json!({}));
+
+    space.set_usage(USAGE);
+    let flags = ["--v=9", "--confidence-interval-cpu=1s"];
+    let (recommender, webhook) =
+        (space.start("recommender", &flags), Webhook::start(&space, &flags[..1]));
+    assert_eq!(space.await_target("web"), TARGET);
+    let updater = space.start("updater", &flags[..1]);
+    await_resized(&space, "web", 2, TARGET.0);
+    await_samples(&space, "web-app", 0);
+    eventually("the corrupt checkpoint to be replaced", || {
+        space
+            .try_get("VerticalPodAutoscalerCheckpoint", "web-app")
+            .filter(|stored| stored["status"]["version"] == "v3")
+    });
+    for (name, _, words) in bad_autoscalers {
+        space.await_condition(name, "ConfigUnsupported", words);
+        assert_eq!(space.await_target(name), (9000, 9000 * MI));
+    }
+    space.dry_run(&absurd_pod).unwrap();
+
+    assert_eq!(
+        recommender.log().matches("skipping a corrupt checkpoint").count(),
+        corruptions.len()
+    );
+    assert!(updater.log().contains("skipping an unreadable object"));
+    assert!(
+        [&recommender, &updater, &webhook.process]
+            .map(Component::log)
+            .iter()
+            .all(|log| !log.contains(SECRET))
+    );
+}
+
+#[test]
+fn a_review_that_cannot_be_parsed_blocks_no_pod_and_a_huge_one_is_refused() {
+    let space = Space::new();
+    let webhook = Webhook::start(&space, &["--v=9"]);
+    let send = |content_type, body: String| {
+        webhook.client().text("POST", "/any/path", content_type, body.into())
+    };
+    let about_pod = |object| json!({ "request": { "uid": "1", "operation": "CREATE", "resource": { "resource": "pods" }, "object": object } });
+    for (uid, body) in [
+        ("", format!("not JSON: {SECRET}")),
+        ("", "[".repeat(100_000)),
+        ("1", json!({ "request": { "uid": "1", "resource": SECRET } }).to_string()),
+        ("1", about_pod(Value::Null).to_string()),
+        ("1", about_pod(json!({ "spec": { "containers": SECRET } })).to_string()),
+        ("1", about_pod(json!({ "padding": "x".repeat((5 << 20) - 200) })).to_string()),
+    ] {
+        let review: Value =
+            serde_json::from_str(&send("application/json; charset=utf-8", body).unwrap()).unwrap();
+        assert_eq!(review["response"], json!({ "uid": uid, "allowed": true }));
+    }
+    assert_eq!(send("application/json", " ".repeat((5 << 20) + 1)).unwrap_err().code, 413);
+    assert_eq!(send("text/plain", String::new()).unwrap_err().code, 415);
+    assert!(!webhook.process.log().contains(SECRET));
+}

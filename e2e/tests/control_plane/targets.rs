@@ -1,0 +1,131 @@
+//! Every kind of target leads to its pods, in all three components.
+
+use plimsoll_e2e::eventually;
+use serde_json::{Value, json};
+
+use crate::{
+    lab::{
+        Lab, MI, Space, Webhook,
+        objects::{
+            autoscaler, controlled_by, cpu_request, name, pod_of, target_ref, template, with,
+            workload,
+        },
+        proxy::Proxy,
+    },
+    recommender::{TARGET, USAGE},
+};
+
+/// A Flock has `/scale`. A Shepherd has not.
+fn custom(space: &Space<'_>, kind: &str, name: &str, changes: Value) -> Value {
+    static INSTALLED: std::sync::Once = std::sync::Once::new();
+    INSTALLED.call_once(|| {
+        let scale = json!({ "specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas", "labelSelectorPath": ".spec.selector" });
+        for (kind, subresources) in [("Flock", json!({ "scale": scale })), ("Shepherd", json!({}))] {
+            let plural = format!("{}s", kind.to_lowercase());
+            let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+            let version = json!({ "name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources });
+            let spec = json!({ "group": "example.com", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] });
+            let crd = json!({ "metadata": { "name": format!("{plural}.example.com") }, "spec": spec });
+            Lab::shared().api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+            eventually("a custom kind", || Lab::shared().api.try_get("/apis/example.com/v1").filter(|list| list.to_string().contains(kind)));
+        }
+    });
+    let spec = json!({ "replicas": 4, "selector": format!("app in ({name})") });
+    space.create(with(json!({ "apiVersion": "example.com/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }), changes))
+}
+
+fn watch(space: &Space<'_>, target: &Value) {
+    space.create(autoscaler(name(target), target_ref(target)));
+}
+
+#[test]
+fn every_kind_of_target_is_learned_from_and_has_its_new_pods_sized() {
+    let space = Space::new();
+    let job = |name| json!({ "template": with(template(name), json!({ "spec": { "restartPolicy": "Never" } })) });
+    let batch = |kind, name, spec| json!({ "apiVersion": "batch/v1", "kind": kind, "metadata": { "name": name }, "spec": spec });
+    let plain_selector = json!({ "apiVersion": "v1", "spec": { "selector": { "matchLabels": null, "app": "controller" } } });
+    let targets = [
+        space.create(workload("Deployment", "deployment", 1)),
+        space.create(workload("ReplicaSet", "replica-set", 1)),
+        space.create(workload("StatefulSet", "stateful-set", 1)),
+        space.create(with(workload("DaemonSet", "daemon-set", 1), json!({ "spec": { "replicas": null } }))),
+        space.create(with(workload("ReplicationController", "controller", 1), plain_selector)),
+        space.create(batch("Job", "job", job("job"))),
+        space.create(batch("CronJob", "cron", json!({ "schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": { "spec": job("cron") } }))),
+        custom(&space, "Flock", "flock", json!({})),
+        custom(&space, "Flock", "far", json!({})),
+    ];
+    space.create(with(batch("Job", "cron-run", job("cron")), controlled_by(&targets[6])));
+    space.create(pod_of(&targets[7]));
+    let between = custom(&space, "Shepherd", "far", controlled_by(&targets[8]));
+    space.create(pod_of(&between));
+    targets.iter().for_each(|target| watch(&space, target));
+
+    space.set_usage(USAGE);
+    let (_recommender, webhook) = (space.start("recommender", &[]), Webhook::start(&space, &[]));
+    for target in &targets {
+        assert_eq!(space.await_target(name(target)), TARGET);
+        let mut sibling =
+            with(space.pods(name(target)).remove(0), json!({ "kind": "Pod", "status": null }));
+        sibling["metadata"] = with(
+            sibling["metadata"].take(),
+            json!({ "name": "sibling", "uid": null, "resourceVersion": null }),
+        );
+        webhook.await_sizing(&sibling, TARGET.0);
+    }
+}
+
+#[test]
+fn a_target_that_cannot_be_used_is_named_in_a_condition() {
+    let space = Space::new();
+    space.create(workload("Deployment", "web", 1));
+    let replica_set = eventually("a ReplicaSet", || space.list("ReplicaSet").pop());
+    let circle = custom(&space, "Flock", "circle", json!({}));
+    space.patch("Flock", "circle", controlled_by(&circle));
+    let named = |api_version, kind, name| json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name } });
+    let cases = [
+        (replica_set, "is controlled by Deployment/web"),
+        (custom(&space, "Shepherd", "plain", json!({})), "has no scale subresource"),
+        (
+            custom(&space, "Flock", "vague", json!({ "spec": { "selector": null } })),
+            "reports no selector",
+        ),
+        (circle, "in a circle"),
+        (named("example.com/v1", "Deployment", "web"), "does not exist"),
+        (named("../../v1?x", "Flock", "odd"), "does not exist"),
+    ];
+    cases.iter().for_each(|(target, _)| watch(&space, target));
+    let _recommender = space.start("recommender", &[]);
+    for (target, words) in &cases {
+        space.await_condition(name(target), "ConfigUnsupported", words);
+    }
+}
+
+#[test]
+fn a_burst_for_a_custom_owner_costs_one_look_up_and_its_pods_are_not_all_evicted() {
+    let mut space = Space::new();
+    let proxy = Proxy::before(&mut space);
+    let flock = custom(&space, "Flock", "flock", json!({}));
+    for _ in 0..4 {
+        space.create(pod_of(&flock));
+    }
+    watch(&space, &flock);
+    space.recommend("flock", 500, 500 * MI);
+    let _webhook = Webhook::start(&space, &["--kube-api-qps=5"]);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                (0..25).for_each(|_| {
+                    assert_eq!(cpu_request(&space.dry_run(&pod_of(&flock)).unwrap()), 500)
+                })
+            });
+        }
+    });
+    assert_eq!(proxy.requests(&["flocks/flock/scale"]).len(), 1);
+
+    space.running("flock", 4);
+    let updater = space.start("updater", &[]);
+    space.await_event("EvictionToleranceReached");
+    updater.await_passes(3);
+    assert_eq!(space.pods("flock").len(), 2);
+}
