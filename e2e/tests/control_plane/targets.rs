@@ -84,7 +84,7 @@ fn a_target_that_cannot_be_used_is_named_in_a_condition() {
     space.patch("Flock", "circle", controlled_by(&circle));
     let named = |api_version, kind, name| json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name } });
     let cases = [
-        (replica_set, "is controlled by Deployment/web"),
+        (named("apps/v1", "ReplicaSet", name(&replica_set)), "is controlled by Deployment/web"),
         (custom(&space, "Shepherd", "plain", json!({})), "has no scale subresource"),
         (
             custom(&space, "Flock", "vague", json!({ "spec": { "selector": null } })),
