@@ -5,10 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedHistogram,
-    histogram::{Histogram, bucket_of},
-    peak::oom_bump,
-    settings::DAY,
+    HistogramError, HistorySettings, PeakWindow, SavedHistogram, buckets::Buckets,
+    histogram::Histogram, peak::oom_bump, settings::DAY,
 };
 use crate::{Amounts, PerResource, Resource};
 
@@ -83,7 +81,9 @@ pub enum RestoreError {
 impl ContainerHistory {
     pub(super) fn new(settings: &HistorySettings, now: Timestamp) -> Self {
         Self {
-            histograms: PerResource::from_fn(|each| Histogram::new(each, settings.half_life[each])),
+            histograms: PerResource::from_fn(|each| {
+                Histogram::new(Buckets::Growing(each), settings.half_life[each])
+            }),
             pods: BTreeMap::new(),
             first_sample: None,
             last_sample: None,
@@ -208,7 +208,9 @@ impl ContainerHistory {
             }
         };
         raise(&mut window);
-        let place = |window: PeakWindow| (window.end, bucket_of(Resource::Memory, window.peak()));
+        let place = |window: PeakWindow| {
+            (window.end, Buckets::Growing(Resource::Memory).holding(window.peak()))
+        };
         if track.window != Some(window) {
             let moved = track.window.map(place) != Some(place(window));
             self.unsaved = self.unsaved.max(if moved { Unsaved::Peak } else { Unsaved::Samples });
@@ -312,8 +314,12 @@ impl ContainerHistory {
             return Err(RestoreError::Future(time));
         }
         let histogram = |resource| {
-            Histogram::restore(resource, settings.half_life[resource], &saved.histograms[resource])
-                .map_err(|error| RestoreError::Histogram(resource, error))
+            Histogram::restore(
+                Buckets::Growing(resource),
+                settings.half_life[resource],
+                &saved.histograms[resource],
+            )
+            .map_err(|error| RestoreError::Histogram(resource, error))
         };
         let mut history = Self {
             histograms: PerResource {

@@ -3,18 +3,12 @@
 //! Nothing is ever decayed. Instead a sample weighs twice as much for each half-life that it lies
 //! after a reference time, which moves forward before the weights can overflow.
 
-use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
+use std::{collections::BTreeMap, ops::Range};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{PerResource, Resource};
+use super::buckets::Buckets;
 
-const BUCKETS: usize = 176;
-const GROWTH: f64 = 1.05;
-/// In cores and bytes.
-const FIRST_BUCKET: PerResource<f64> = PerResource { cpu: 0.01, memory: 1e7 };
-/// A lighter bucket does not count as occupied.
-const EPSILON: f64 = 1e-4;
 const MOST_HALF_LIVES: f64 = 100.0;
 /// Far above what `MOST_HALF_LIVES` can lead to, and far below overflow.
 const MOST_TOTAL_WEIGHT: f64 = 1e100;
@@ -22,37 +16,9 @@ const HEAVIEST_SAVED_BUCKET: f64 = 10_000.0;
 /// Reference times are whole half-lives counted from the year 1.
 const NANOS_FROM_YEAR_ONE_TO_EPOCH: i128 = 62_135_596_800 * 1_000_000_000;
 
-/// `GROWTH` to the power of each index. Repeated squaring gives the same last digit on every
-/// platform, and the one that existing recommendations were computed with.
-static POWERS: LazyLock<[f64; BUCKETS]> = LazyLock::new(|| {
-    std::array::from_fn(|exponent| {
-        let (mut power, mut square) = (1.0, GROWTH);
-        for bit in 0..usize::BITS - exponent.leading_zeros() {
-            if exponent >> bit & 1 == 1 {
-                power *= square;
-            }
-            square *= square;
-        }
-        power
-    })
-});
-
-pub(super) fn bucket_of(resource: Resource, amount: i64) -> usize {
-    let (value, first) = (resource.in_base_units(amount), FIRST_BUCKET[resource]);
-    if value < first {
-        return 0;
-    }
-    let bucket = (value * (GROWTH - 1.0) / first + 1.0).ln() / GROWTH.ln();
-    (bucket as usize).min(BUCKETS - 1)
-}
-
-fn bucket_start(resource: Resource, bucket: usize) -> i64 {
-    resource.truncate(FIRST_BUCKET[resource] * (POWERS[bucket] - 1.0) / (GROWTH - 1.0))
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Histogram {
-    resource: Resource,
+    buckets: Buckets,
     half_life: SignedDuration,
     reference: Option<Timestamp>,
     /// The bucket that `weights[0]` belongs to. Only the range in use is stored.
@@ -72,20 +38,20 @@ pub struct SavedHistogram {
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum HistogramError {
-    #[error("bucket {0} is outside 0..{last}", last = BUCKETS - 1)]
+    #[error("bucket {0} does not exist")]
     Bucket(usize),
     #[error("total weight {0:e} is out of range")]
     TotalWeight(f64),
 }
 
 impl Histogram {
-    pub(super) fn new(resource: Resource, half_life: SignedDuration) -> Self {
-        Self { resource, half_life, reference: None, first: 0, weights: Vec::new(), total: 0.0 }
+    pub(super) fn new(buckets: Buckets, half_life: SignedDuration) -> Self {
+        Self { buckets, half_life, reference: None, first: 0, weights: Vec::new(), total: 0.0 }
     }
 
     pub(super) fn add(&mut self, amount: i64, weight: f64, time: Timestamp) {
         let weight = weight * self.make_room_for(time).exp2();
-        *self.weight_mut(bucket_of(self.resource, amount)) += weight;
+        *self.weight_mut(self.buckets.holding(amount)) += weight;
         self.total += weight;
     }
 
@@ -133,7 +99,7 @@ impl Histogram {
 
     /// The indices into `weights` from the lowest occupied bucket to the highest.
     fn occupied(&self) -> Range<usize> {
-        let heavy = |weight: &f64| *weight >= EPSILON;
+        let heavy = |weight: &f64| *weight >= self.buckets.epsilon();
         let lowest = self.weights.iter().position(heavy).unwrap_or(0);
         lowest..self.weights.iter().rposition(heavy).map_or(0, |highest| highest + 1)
     }
@@ -149,9 +115,9 @@ impl Histogram {
             sum += self.weights[index];
             sum >= threshold
         });
-        reached.or_else(|| self.occupied().next_back()).map_or(0, |index| {
-            bucket_start(self.resource, (self.first + index + 1).min(BUCKETS - 1))
-        })
+        reached
+            .or_else(|| self.occupied().next_back())
+            .map_or(0, |index| self.buckets.end(self.first + index))
     }
 
     pub(super) fn save(&self) -> SavedHistogram {
@@ -168,17 +134,17 @@ impl Histogram {
     }
 
     pub(super) fn restore(
-        resource: Resource,
+        buckets: Buckets,
         half_life: SignedDuration,
         saved: &SavedHistogram,
     ) -> Result<Self, HistogramError> {
         if !(0.0..=MOST_TOTAL_WEIGHT).contains(&saved.total_weight) {
             return Err(HistogramError::TotalWeight(saved.total_weight));
         }
-        if let Some((&bucket, _)) = saved.weights.range(BUCKETS..).next() {
+        if let Some((&bucket, _)) = saved.weights.range(buckets.count()..).next() {
             return Err(HistogramError::Bucket(bucket));
         }
-        let mut histogram = Self { reference: saved.reference, ..Self::new(resource, half_life) };
+        let mut histogram = Self { reference: saved.reference, ..Self::new(buckets, half_life) };
         let sum: f64 = saved.weights.values().copied().map(f64::from).sum();
         if sum > 0.0 {
             histogram.total = saved.total_weight;

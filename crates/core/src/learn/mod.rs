@@ -1,8 +1,10 @@
 //! From usage samples to a recommendation.
 
+mod buckets;
 mod container;
 mod estimator;
 mod histogram;
+mod linear;
 mod peak;
 mod recommend;
 mod settings;
@@ -10,6 +12,7 @@ mod workload;
 
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use histogram::{HistogramError, SavedHistogram};
+pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
 pub use recommend::{Advice, Situation, recommend};
 pub use settings::{EstimationSettings, HistorySettings, Percentiles};
