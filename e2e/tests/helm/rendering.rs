@@ -29,6 +29,19 @@ fn the_chart_deploys_the_workspaces_version() {
     assert_eq!(Objects::render(&json!({})).pod("updater")["spec"]["containers"][0]["image"], image);
 }
 
+/// One node drops an endpoint too fast for the upgrade test to miss the delay. A large cluster would.
+#[test]
+fn the_webhook_outlasts_its_endpoint_and_has_time_to_drain() {
+    let chart = Objects::render(&json!({}));
+    let args = chart.args("admission");
+    let delay =
+        args.iter().find_map(|arg| arg.strip_prefix("--shutdown-delay=")?.strip_suffix('s'));
+    let delay: u64 = delay.unwrap().parse().unwrap();
+    let grace = chart.pod("admission")["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap();
+    let longest_drain = 10;
+    assert!(delay >= 5 && delay + longest_drain < grace);
+}
+
 #[test]
 fn a_new_chart_version_changes_no_pod() {
     let folder = tempfile::tempdir().unwrap();
