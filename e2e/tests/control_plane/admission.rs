@@ -76,16 +76,14 @@ fn every_pod_of_every_rollout_is_sized() {
         || webhook.process.metric("vpa_admission_controller_admission_pods_total", "false");
     let before = unpatched();
     let at_once = json!({ "rollingUpdate": { "maxSurge": "100%", "maxUnavailable": "100%" } });
-    for revision in 0..10 {
-        let template =
-            json!({ "metadata": { "annotations": { "revision": revision.to_string() } } });
+    for revision in (0..10).map(|number| json!(number.to_string())) {
+        let template = json!({ "metadata": { "annotations": { "revision": revision } } });
         space.patch(
             "Deployment",
             "web",
             json!({ "spec": { "replicas": 3, "strategy": at_once, "template": template } }),
         );
-        let is_new =
-            |pod: &Value| pod["metadata"]["annotations"]["revision"] == revision.to_string();
+        let is_new = |pod: &Value| pod["metadata"]["annotations"]["revision"] == revision;
         eventually("a rollout", || space.pods("web").iter().any(is_new).then_some(()));
     }
     await_resized(&space, "web", 3, 500);
