@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Amounts, PerResource, Resource};
+use crate::{Amounts, PerResource, Resource, learn::{EstimatorSource, RankedEstimator, Stabilisation}, replicas::ReplicaGoal};
 
 /// An object that owns pods, directly or not, within some namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -35,6 +35,9 @@ pub struct Autoscaler {
     pub container_policies: Vec<(String, ContainerPolicy)>,
     /// The containers whose CPU is recommended in whole cores.
     pub integer_cpu: BTreeSet<String>,
+    /// For the containers whose policy has a stabilisation.
+    pub estimators: Vec<RankedEstimator>,
+    pub replica_goal: Option<ReplicaGoal>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -104,6 +107,8 @@ pub struct ContainerPolicy {
     pub oom_min_bump: Option<i64>,
     pub memory_window: Option<SignedDuration>,
     pub memory_window_count: Option<i64>,
+    /// With this, the autoscaler's ranked estimators take the place of the percentile chains.
+    pub stabilisation: Option<Stabilisation>,
 }
 
 static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
@@ -115,7 +120,7 @@ static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
     oom_bump_ratio: None,
     oom_min_bump: None,
     memory_window: None,
-    memory_window_count: None,
+    memory_window_count: None, stabilisation: None,
 };
 
 impl Default for ContainerPolicy {
@@ -138,6 +143,14 @@ impl Autoscaler {
         named
             .or_else(|| policies.rev().find(|(name, _)| name == "*"))
             .map_or(&DEFAULT_POLICY, |(_, policy)| policy)
+    }
+
+    /// Whether an external estimator gives this very estimate.
+    pub(crate) fn is_external_estimate(&self, container: &str, resource: Resource, estimate: Option<i64>) -> bool {
+        self.estimators.iter().any(|estimator| match &estimator.source {
+            EstimatorSource::External(given) => given.container(container).is_some_and(|given| given.target[resource] == estimate),
+            _ => false,
+        })
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Pod {
     pub containers: Vec<ContainerState>,
     pub phase: Phase,
     pub started_at: Option<Timestamp>,
+    /// Whether it is ready, and since when that has been so.
+    pub ready: Option<(bool, Option<Timestamp>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,10 @@ pub struct ContainerState {
     pub name: String,
     /// The requests in force.
     pub requests: Quantities,
+    pub memory_limit: Option<i64>,
     pub last_oom: Option<OomKill>,
+    /// Whether it has crashed and is not ready again.
+    pub failing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +70,13 @@ impl Pod {
     pub fn container(&self, name: &str) -> Option<&ContainerState> {
         self.containers.iter().find(|container| container.name == name)
     }
+}
+
+/// Whether most of these pods are crashing. The rest then carry their load, and so say nothing
+/// about what the workload needs.
+pub fn most_are_failing<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> bool {
+    let live = pods.into_iter().filter(|pod| matches!(pod.phase, Phase::Pending | Phase::Running));
+    live.map(|pod| if pod.containers.iter().any(|container| container.failing) { 1 } else { -1 }).sum::<i64>() > 0
 }
 
 impl OomKill {

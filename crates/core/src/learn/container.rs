@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedHistogram, buckets::Buckets,
+    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram, effective::EffectiveState, buckets::Buckets,
     histogram::Histogram, peak::oom_bump, settings::DAY,
 };
 use crate::{Amounts, PerResource, Resource};
@@ -50,6 +50,7 @@ pub struct ContainerHistory {
     restored_until: Option<Timestamp>,
     active_at: Timestamp,
     unsaved: Unsaved,
+    effective: Option<Box<EffectiveState>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +69,7 @@ pub struct SavedHistory {
     pub sample_count: u64,
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
+    pub effective: Option<SavedEffectiveState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -92,6 +94,7 @@ impl ContainerHistory {
             restored_until: None,
             active_at: now,
             unsaved: Unsaved::Nothing,
+ effective: None,
         }
     }
 
@@ -129,6 +132,9 @@ impl ContainerHistory {
             taken[resource] = (Some(time) > last).then_some(amount);
             self.active_at = now;
         }
+        for (resource, amount) in taken.present().filter(|_| settings.ranked) {
+            self.effective.get_or_insert_default().histograms[resource].add(amount, time);
+        }
         self.keep(pod, track);
         taken
     }
@@ -156,9 +162,25 @@ impl ContainerHistory {
         self.raise_peak(&mut track, time, settings, |window| {
             window.oom_bump = window.oom_bump.max(bump)
         });
+        if settings.ranked {
+            self.effective.get_or_insert_default().add_oom(time, used);
+            self.unsaved = Unsaved::Peak;
+        }
         self.active_at = now;
         self.keep(pod, track);
         Some(bump)
+    }
+
+    pub(super) fn observe_published(&mut self, target: Amounts, now: Timestamp) {
+        for resource in Resource::ALL {
+            if self.effective.get_or_insert_default().changes[resource].observe(target[resource], now) {
+                self.unsaved = Unsaved::Peak;
+            }
+        }
+    }
+
+    pub(super) fn effective(&self) -> Option<&EffectiveState> {
+        self.effective.as_deref()
     }
 
     fn track(&self, pod: &str, now: Timestamp) -> PodTrack {
@@ -298,6 +320,7 @@ impl ContainerHistory {
             last_sample: self.last_sample,
             sample_count: self.sample_count,
             open_windows,
+            effective: self.effective().map(EffectiveState::save),
         }
     }
 
@@ -321,6 +344,7 @@ impl ContainerHistory {
             )
             .map_err(|error| RestoreError::Histogram(resource, error))
         };
+        let effective = saved.effective.as_ref().map(EffectiveState::restore).transpose();
         let mut history = Self {
             histograms: PerResource {
                 cpu: histogram(Resource::Cpu)?,
@@ -330,6 +354,7 @@ impl ContainerHistory {
             last_sample: saved.last_sample,
             sample_count: saved.sample_count,
             restored_until: saved.last_sample,
+            effective: effective.map_err(|(resource, error)| RestoreError::Histogram(resource, error))?.map(Box::new),
             ..Self::new(settings, saved.last_sample.unwrap_or(now))
         };
         for (pod, window) in &saved.open_windows {

@@ -2,7 +2,10 @@
 
 mod buckets;
 mod container;
+mod coupling;
+mod effective;
 mod estimator;
+mod figures;
 mod histogram;
 mod linear;
 mod peak;
@@ -11,10 +14,12 @@ mod settings;
 mod workload;
 
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
+pub use coupling::{Coupling, Stance};
+pub use effective::{Changes, Estimate, EstimatorSource, PercentileSpec, RankedEstimator, SavedEffectiveState, ScalingRule, Stabilisation};
 pub use histogram::{HistogramError, SavedHistogram};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
-pub use recommend::{Advice, Situation, recommend};
+pub use recommend::{Advice, Situation, WorkloadFacts, recommend};
 pub use settings::{EstimationSettings, HistorySettings, Percentiles};
 pub use workload::WorkloadHistory;
 

@@ -1,15 +1,17 @@
-//! The recommendation for one autoscaler: estimate, round, hold, cap.
+//! The recommendation for one autoscaler: estimate, hold or stabilise, cap.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use super::{
-    ContainerHistory, EstimationSettings, WorkloadHistory,
-    estimator::{Doubt, Estimator, Evidence, constant, percentile},
+    ContainerHistory, Coupling, Estimate, EstimationSettings, Stabilisation, Stance, WorkloadHistory,
+    coupling::present_request,
+    effective::{estimates, merge},
+    figures::Figures,
     settings::DAY,
 };
-use crate::{Autoscaler, ContainerRecommendation, Recommendation, Resource};
+use crate::{Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, Pod, Recommendation, Resource};
 
 /// Everything but the settings that a recommendation depends on.
 pub struct Situation<'a> {
@@ -19,7 +21,17 @@ pub struct Situation<'a> {
     pub running: &'a BTreeSet<&'a str>,
     /// What the status says at present.
     pub published: &'a Recommendation,
+    pub workload: &'a WorkloadFacts<'a>,
     pub now: Timestamp,
+}
+
+#[derive(Default)]
+pub struct WorkloadFacts<'a> {
+    /// The requests in its pod template, by container.
+    pub template: &'a [(String, Amounts)],
+    pub coupling: Option<Coupling>,
+    /// Newest first. Needed only with a coupling.
+    pub pods: Vec<&'a Pod>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +39,10 @@ pub struct Advice {
     pub recommendation: Recommendation,
     /// The resources, by container, that have no current samples and so were not let shrink.
     pub unsampled: Vec<(String, Resource)>,
+    /// The resources, by container, whose utilisation also sets the replicas.
+    pub coupled: Vec<(String, Resource, Stance)>,
+    /// What each ranked estimator said.
+    pub estimates: Vec<Estimate>,
     /// Whether some container has less than a day of history.
     pub low_confidence: bool,
 }
@@ -36,37 +52,23 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
     let share = 1.0 / names.len() as f64;
     let mut advice = Advice::default();
     for name in names {
-        let policy = situation.autoscaler.policy(name);
-        let history = situation.history.container(name);
+        let (policy, history) = (situation.autoscaler.policy(name), situation.history.container(name));
         let published = situation.published.container(name);
+        let estimates = estimates(&situation.autoscaler.estimators, name, history, situation.now);
         let mut entry = ContainerRecommendation { name: name.to_owned(), ..Default::default() };
         for resource in Resource::ALL.into_iter().filter(|&resource| policy.controls(resource)) {
             let floor = (settings.pod_floor[resource] as f64 * share) as i64;
-            let mut figures = history
-                .and_then(|history| {
-                    estimate(history, resource, floor, published.is_none(), settings)
-                })
-                .map_or_else(Figures::default, |figures| {
-                    situation.round(figures, name, resource, settings)
-                });
-
-            let fed_at = history.and_then(|history| history.fed_at(resource));
-            if fed_at.is_none_or(|time| situation.now.duration_since(time) > settings.stale_after) {
-                advice.unsampled.push((name.to_owned(), resource));
-                if let Some(published) = published {
-                    figures = figures.at_least(published, resource);
-                }
-            }
-
-            let least = policy.min_allowed[resource].unwrap_or(0);
-            let most = policy.max_allowed[resource]
-                .or(settings.max_allowed[resource].map(|most| most.max(least)));
-            let cap = |amount: i64| amount.max(least).min(most.unwrap_or(i64::MAX));
-            entry.uncapped_target[resource] = figures.uncapped_target;
-            entry.target[resource] = figures.target.map(cap);
-            entry.lower_bound[resource] = figures.lower_bound.map(cap);
-            entry.upper_bound[resource] = figures.upper_bound.map(cap);
+            let cell = Cell { situation, settings, name, resource, policy, history, published, floor };
+            let coupled = cell.coupled_request();
+            let figures = match &policy.stabilisation {
+                None => cell.by_percentile(coupled),
+                Some(rules) => cell.by_rank(rules, &estimates, coupled),
+            };
+            figures.map(|amount| cell.cap(amount)).write_to(&mut entry, resource);
+            advice.unsampled.extend(cell.is_unsampled().then(|| (name.to_owned(), resource)));
+            advice.coupled.extend(coupled.map(|(_, stance)| (name.to_owned(), resource, stance)));
         }
+        advice.estimates.extend(estimates);
         if entry.target.present().next().is_some() {
             advice.low_confidence |= history.is_none_or(|history| history.span() < DAY);
             advice.recommendation.containers.push(entry);
@@ -86,99 +88,102 @@ impl Situation<'_> {
             self.history.containers().map(|(name, _)| name).collect()
         };
         names.retain(|name| {
-            let known =
-                self.history.container(name).is_some() || self.published.container(name).is_some();
+            let known = self.history.container(name).is_some() || self.published.container(name).is_some();
             known && self.autoscaler.policy(name).enabled
         });
         names
     }
+}
 
-    fn round(
-        &self,
-        figures: Figures,
-        name: &str,
-        resource: Resource,
-        settings: &EstimationSettings,
-    ) -> Figures {
-        let rounded = figures.map(|amount| round_up(amount, settings.round_up_to[resource]));
-        if resource == Resource::Cpu
-            && settings.integer_cpu
-            && self.autoscaler.integer_cpu.contains(name)
-        {
-            rounded.map(|millicores| round_up(millicores, 1000))
-        } else {
-            rounded
-        }
+impl WorkloadFacts<'_> {
+    /// What a ranked estimate is compared with: the published target, at first the template's request.
+    pub(super) fn reference(&self, published: &Recommendation, container: &str, resource: Resource) -> Option<i64> {
+        let template = || self.template.iter().find(|(name, _)| name == container)?.1[resource];
+        published.container(container).and_then(|published| published.target[resource]).or_else(template)
     }
 }
 
-/// One resource's column of a container's recommendation.
-#[derive(Clone, Copy, Default)]
-struct Figures {
-    lower_bound: Option<i64>,
-    target: Option<i64>,
-    upper_bound: Option<i64>,
-    uncapped_target: Option<i64>,
-}
-
-impl Figures {
-    fn map(self, change: impl Fn(i64) -> i64) -> Self {
-        Self {
-            lower_bound: self.lower_bound.map(&change),
-            target: self.target.map(&change),
-            upper_bound: self.upper_bound.map(&change),
-            uncapped_target: self.uncapped_target.map(&change),
-        }
-    }
-
-    fn at_least(self, published: &ContainerRecommendation, resource: Resource) -> Self {
-        let target = self.target.max(published.target[resource]);
-        let upper_bound = self.upper_bound.max(published.upper_bound[resource]);
-        Self {
-            lower_bound: self.lower_bound.max(published.lower_bound[resource]),
-            target,
-            upper_bound: upper_bound.and(upper_bound.max(target)),
-            uncapped_target: self.uncapped_target.max(published.uncapped_target[resource]),
-        }
-    }
-}
-
-/// `None` if nothing is known of the resource. The exception is a checkpoint with no status yet:
-/// there an empty histogram gives the floor, as it does for the recommender that wrote it.
-fn estimate(
-    history: &ContainerHistory,
+/// One resource of one container.
+struct Cell<'a> {
+    situation: &'a Situation<'a>,
+    settings: &'a EstimationSettings,
+    name: &'a str,
     resource: Resource,
+    policy: &'a ContainerPolicy,
+    history: Option<&'a ContainerHistory>,
+    published: Option<&'a ContainerRecommendation>,
     floor: i64,
-    unpublished: bool,
-    settings: &EstimationSettings,
-) -> Option<Figures> {
-    let histogram = history.histogram(resource);
-    if histogram.is_empty() && !(unpublished && history.was_restored_with_samples()) {
-        return None;
-    }
-    let evidence =
-        Evidence { histogram: &histogram, span: history.span(), samples: history.sample_count() };
-    let (percentiles, interval) =
-        (settings.percentiles[resource], settings.confidence_interval[resource]);
-    let usage = |fraction| {
-        percentile(fraction).with_margin(settings.margin_fraction, settings.min_margin[resource])
-    };
-    let bound = |fraction, doubt| {
-        usage(fraction)
-            .with_confidence(doubt, interval)
-            .at_least(constant(floor))
-            .estimate(&evidence)
-    };
-    let target = Some(usage(percentiles.target).at_least(constant(floor)).estimate(&evidence));
-    Some(Figures {
-        lower_bound: Some(bound(percentiles.lower_bound, Doubt::Lowers)),
-        target,
-        upper_bound: Some(bound(percentiles.upper_bound, Doubt::Raises)),
-        uncapped_target: target,
-    })
 }
 
-fn round_up(amount: i64, step: i64) -> i64 {
-    let step = step.max(1);
-    amount.saturating_add(step - 1) / step * step
+impl Cell<'_> {
+    fn by_percentile(&self, coupled: Option<(i64, Stance)>) -> Figures {
+        let estimated = self.history.and_then(|history| {
+            Figures::estimate(history, self.resource, self.floor, self.published.is_none(), self.settings)
+        });
+        let figures = estimated.unwrap_or_default();
+        let figures = match coupled {
+            None => self.round(figures),
+            Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
+            Some((request, Stance::Held)) => self.round(figures).pinned_to(Some(request)),
+        };
+        match self.published {
+            Some(published) if self.is_unsampled() => figures.at_least(published, self.resource),
+            _ => figures,
+        }
+    }
+
+    fn by_rank(&self, rules: &Stabilisation, estimates: &[Estimate], coupled: Option<(i64, Stance)>) -> Figures {
+        let (Situation { workload, published, now, .. }, resource) = (self.situation, self.resource);
+        let published_target = self.published.and_then(|published| published.target[resource]);
+        let estimate = merge(estimates, resource);
+        let stabilised = |wanted: i64| {
+            let (wanted, present) = (self.cap(wanted), workload.reference(published, self.name, resource));
+            let changes = self.history.and_then(ContainerHistory::effective).map(|state| state.changes[resource]);
+            // Another controller's estimate stands on data of its own.
+            let from_history = !self.situation.autoscaler.is_external_estimate(self.name, resource, estimate);
+            let blind = Some(wanted) < present && from_history && self.is_unsampled();
+            let accepted = !blind && rules.accepts(resource, present, wanted, changes.unwrap_or_default(), *now);
+            if accepted { Some(wanted) } else { present }
+        };
+        let target = match coupled {
+            None => estimate.map_or(published_target, stabilised),
+            Some((request, Stance::Sized)) => stabilised(request),
+            Some((request, Stance::Held)) => Some(request),
+        };
+        Figures { uncapped_target: estimate.filter(|_| target.is_some()), ..Figures::default() }.pinned_to(target)
+    }
+
+    /// `None` unless this resource's utilisation sets the replicas.
+    fn coupled_request(&self) -> Option<(i64, Stance)> {
+        let (WorkloadFacts { coupling, pods, .. }, resource) = (self.situation.workload, self.resource);
+        let coupling = coupling.as_ref()?;
+        let fraction = coupling.fraction(self.name, resource)?;
+        let requests = pods.iter().filter_map(|pod| pod.container(self.name)?.requests.amounts()[resource]);
+        let present = present_request(self.published.and_then(|published| published.target[resource]), requests)?;
+        let histogram = self.history.map(|history| history.histogram(resource)).filter(|histogram| !histogram.is_empty());
+        let usage = histogram.map(|histogram| histogram.percentile(self.settings.percentiles[resource].target));
+        let may_not_shrink = Coupling { at_min: false, ..coupling.clone() };
+        let coupling = if self.is_unsampled() || present <= self.floor { &may_not_shrink } else { coupling };
+        Some(match coupling.request(resource, fraction, present, usage) {
+            (request, Stance::Sized) => (request.max(self.floor), Stance::Sized),
+            held => held,
+        })
+    }
+
+    fn is_unsampled(&self) -> bool {
+        let fed_at = self.history.and_then(|history| history.fed_at(self.resource));
+        fed_at.is_none_or(|time| self.situation.now.duration_since(time) > self.settings.stale_after)
+    }
+
+    fn round(&self, figures: Figures) -> Figures {
+        let rounded = figures.rounded_up_to(self.settings.round_up_to[self.resource]);
+        let whole_cores = self.settings.integer_cpu && self.situation.autoscaler.integer_cpu.contains(self.name);
+        if self.resource == Resource::Cpu && whole_cores { rounded.rounded_up_to(1000) } else { rounded }
+    }
+
+    fn cap(&self, amount: i64) -> i64 {
+        let least = self.policy.min_allowed[self.resource].unwrap_or(0);
+        let global = self.settings.max_allowed[self.resource].map(|most| most.max(least));
+        amount.max(least).min(self.policy.max_allowed[self.resource].or(global).unwrap_or(i64::MAX))
+    }
 }

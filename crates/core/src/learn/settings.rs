@@ -16,6 +16,8 @@ pub struct HistorySettings {
     pub memory_window_count: i64,
     pub oom_bump_ratio: f64,
     pub oom_min_bump: i64,
+    /// Whether to keep what ranked estimators need, too.
+    pub ranked: bool,
 }
 
 impl Default for HistorySettings {
@@ -25,7 +27,7 @@ impl Default for HistorySettings {
             memory_window: DAY,
             memory_window_count: 8,
             oom_bump_ratio: 1.2,
-            oom_min_bump: 100 << 20,
+            oom_min_bump: 100 << 20, ranked: false,
         }
     }
 }
@@ -38,7 +40,7 @@ impl HistorySettings {
             memory_window: policy.memory_window.unwrap_or(self.memory_window),
             memory_window_count: policy.memory_window_count.unwrap_or(self.memory_window_count),
             oom_bump_ratio: policy.oom_bump_ratio.unwrap_or(self.oom_bump_ratio),
-            oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump),
+            oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump), ranked: policy.stabilisation.is_some(),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use jiff::Timestamp;
 
-use super::{ContainerHistory, HistorySettings, Sample};
-use crate::{Amounts, Autoscaler};
+use super::{ContainerHistory, HistorySettings, Sample, WorkloadFacts};
+use crate::{Amounts, Autoscaler, Recommendation};
 
 #[derive(Clone, Debug, Default)]
 pub struct WorkloadHistory {
@@ -37,6 +37,23 @@ impl WorkloadHistory {
         now: Timestamp,
     ) -> Option<i64> {
         self.entry(container, settings, now).add_oom(pod, time, used, settings, now)
+    }
+
+    /// Notes where each stabilised target stands, which starts a cooldown if it has moved.
+    /// To be called before each recommendation.
+    pub fn observe_published(
+        &mut self,
+        autoscaler: &Autoscaler,
+        published: &Recommendation,
+        workload: &WorkloadFacts<'_>,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) {
+        let names = workload.template.iter().map(|(name, _)| name).chain(published.containers.iter().map(|each| &each.name));
+        for name in names.filter(|name| autoscaler.policy(name).stabilisation.is_some()) {
+            let target = Amounts::from_fn(|resource| workload.reference(published, name, resource));
+            self.entry(name, settings, now).observe_published(target, now);
+        }
     }
 
     fn entry(

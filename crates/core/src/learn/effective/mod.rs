@@ -1,0 +1,11 @@
+//! Crane's way to a recommendation: ranked estimators, then thresholds and cooldowns.
+
+mod ranking;
+mod stabilise;
+mod state;
+
+pub use ranking::{Estimate, EstimatorSource, PercentileSpec, RankedEstimator};
+pub(super) use ranking::{estimates, merge};
+pub use stabilise::{ScalingRule, Stabilisation};
+pub(super) use state::EffectiveState;
+pub use state::{Changes, SavedEffectiveState};

@@ -1,0 +1,81 @@
+//! What ranked estimators remember of one container, beyond its ordinary history.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    PerResource, Resource,
+    learn::{HistogramError, LinearHistogram, LinearShape, SavedHistogram},
+};
+
+const OOM_MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
+const MOST_OOMS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(in crate::learn) struct EffectiveState {
+    pub(in crate::learn) histograms: PerResource<LinearHistogram>,
+    /// The time of a kill and the bytes at which it came. Each is higher than all later ones.
+    ooms: Vec<(Timestamp, i64)>,
+    pub(in crate::learn) changes: PerResource<Changes>,
+}
+
+/// When a published target last moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    pub value: Option<i64>,
+    pub raised_at: Option<Timestamp>,
+    pub lowered_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SavedEffectiveState {
+    pub histograms: PerResource<SavedHistogram>,
+    pub ooms: Vec<(Timestamp, i64)>,
+    pub changes: PerResource<Changes>,
+}
+
+impl Default for EffectiveState {
+    fn default() -> Self {
+        let histograms = PerResource::from_fn(|resource| LinearHistogram::new(LinearShape::standard(resource)));
+        Self { histograms, ooms: Vec::new(), changes: PerResource::default() }
+    }
+}
+
+impl Changes {
+    /// A cooldown starts when a change is seen in the status, so a write that failed starts none,
+    /// and one made just before a crash still does. Returns whether there was a change.
+    pub(in crate::learn) fn observe(&mut self, value: Option<i64>, now: Timestamp) -> bool {
+        let before = std::mem::replace(&mut self.value, value);
+        match before.zip(value) {
+            Some((before, value)) if value > before => self.raised_at = Some(now),
+            Some((before, value)) if value < before => self.lowered_at = Some(now),
+            _ => {}
+        }
+        before != value
+    }
+}
+
+impl EffectiveState {
+    pub(in crate::learn) fn add_oom(&mut self, time: Timestamp, bytes: i64) {
+        self.ooms.retain(|&(earlier, higher)| higher > bytes && time.duration_since(earlier) <= OOM_MEMORY);
+        self.ooms.truncate(MOST_OOMS - 1);
+        self.ooms.push((time, bytes));
+    }
+
+    pub(super) fn highest_oom(&self, now: Timestamp) -> Option<i64> {
+        let recent = self.ooms.iter().filter(|(time, _)| now.duration_since(*time) <= OOM_MEMORY);
+        recent.map(|&(_, bytes)| bytes).max()
+    }
+
+    pub(in crate::learn) fn save(&self) -> SavedEffectiveState {
+        let histograms = PerResource::from_fn(|resource| self.histograms[resource].save());
+        SavedEffectiveState { histograms, ooms: self.ooms.clone(), changes: self.changes }
+    }
+
+    pub(in crate::learn) fn restore(saved: &SavedEffectiveState) -> Result<Self, (Resource, HistogramError)> {
+        let histogram = |resource| {
+            LinearHistogram::restore(LinearShape::standard(resource), &saved.histograms[resource]).map_err(|error| (resource, error))
+        };
+        let histograms = PerResource { cpu: histogram(Resource::Cpu)?, memory: histogram(Resource::Memory)? };
+        Ok(Self { histograms, ooms: saved.ooms.clone(), changes: saved.changes })
+    }
+}
