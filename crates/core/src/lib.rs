@@ -12,6 +12,7 @@ pub mod learn;
 mod pod;
 mod quantity;
 mod recommendation;
+pub mod replicas;
 mod resource;
 pub mod update;
 

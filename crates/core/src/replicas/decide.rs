@@ -1,0 +1,122 @@
+//! One decision on a workload's replica count.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+
+use super::{
+    Current, Observation, ReplicaGoal, ReplicaMemory, ReplicaSettings,
+    limit::{Limiter, bound},
+    propose::Proposer,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    /// The present count, if there is no ground for another.
+    pub desired: u32,
+    /// What the metrics ask for, before stabilisation, rate and bounds.
+    pub proposal: Option<u32>,
+    /// One for each of the goal's metrics, or none at all if they were not consulted.
+    pub metrics: Vec<Result<Current, String>>,
+    pub able_to_scale: Finding,
+    /// `None` where this decision did not get as far, so that the condition stays as it is.
+    pub scaling_active: Option<Finding>,
+    /// Likewise.
+    pub scaling_limited: Option<Finding>,
+}
+
+/// What a condition should say. Messages hold no measurement, so they rarely change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub status: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Finding {
+    pub(super) fn yes(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { status: true, reason, message: message.into() }
+    }
+
+    pub(super) fn no(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { status: false, reason, message: message.into() }
+    }
+}
+
+pub fn decide(
+    goal: &ReplicaGoal,
+    observation: Observation<'_>,
+    memory: &mut ReplicaMemory,
+    settings: &ReplicaSettings,
+    now: Timestamp,
+) -> Decision {
+    let replicas = observation.spec_replicas;
+    memory.advance(replicas, goal.up_window().max(goal.down_window(settings)), now);
+    let hold = Decision {
+        desired: replicas,
+        proposal: None,
+        metrics: Vec::new(),
+        able_to_scale: Finding::yes("SucceededGetScale", "the target's scale was read"),
+        scaling_active: None,
+        scaling_limited: None,
+    };
+    if replicas == 0 && goal.min != 0 {
+        let message = "the target was scaled to zero, and stays there until it is scaled up";
+        return Decision { scaling_active: Some(Finding::no("ScalingDisabled", message)), ..hold };
+    }
+    if !(goal.min..=goal.max).contains(&replicas) {
+        let (desired, limited) = bound(goal, replicas);
+        return Decision { desired, scaling_limited: Some(limited), ..hold };
+    }
+
+    let proposer = Proposer { observation, tolerated: goal.tolerated(settings), settings, now };
+    let outcomes: Vec<Outcome> = (goal.metrics.iter().enumerate())
+        .map(|(index, metric)| match observation.readings.get(index) {
+            Some(Ok(reading)) => proposer.propose(metric, reading),
+            Some(Err(problem)) => Err(problem.clone()),
+            None => Err("it was not read".into()),
+        })
+        .collect();
+    let (proposal, active) = combine(goal, &outcomes, replicas);
+    let metrics = outcomes.into_iter().map(|each| each.map(|(_, current)| current)).collect();
+    let Some(proposed) = proposal else {
+        return Decision { metrics, scaling_active: Some(active), ..hold };
+    };
+
+    let limiter = Limiter { goal, memory, replicas, now };
+    let (stable, able_to_scale) = limiter.stabilize(proposed, settings);
+    let (desired, limited) = limiter.limit(stable);
+    memory.note_proposal(proposed, now);
+    Decision {
+        desired,
+        proposal,
+        metrics,
+        able_to_scale,
+        scaling_active: Some(active),
+        scaling_limited: Some(limited),
+    }
+}
+
+type Outcome = Result<(u32, Current), String>;
+
+/// The largest proposal, if it can be trusted, and ScalingActive.
+fn combine(goal: &ReplicaGoal, outcomes: &[Outcome], replicas: u32) -> (Option<u32>, Finding) {
+    let mut each = goal.metrics.iter().zip(outcomes);
+    let largest = (each.clone())
+        .filter_map(|(metric, outcome)| Some((metric, outcome.as_ref().ok()?.0)))
+        .min_by_key(|(_, proposal)| Reverse(*proposal));
+    let failure = each.find_map(|(metric, outcome)| {
+        let message = format!("cannot use {metric}: {}", outcome.as_ref().err()?);
+        Some(Finding::no(metric.failure_reason(), message))
+    });
+    // The metric that failed may be the one that needs the pods, so the rest cannot take any away.
+    match (largest.filter(|(_, proposal)| failure.is_none() || *proposal >= replicas), failure) {
+        (Some((metric, proposal)), failure) => {
+            let caveat = failure.map(|failure| format!("; {}", failure.message));
+            let message = format!("the count follows {metric}{}", caveat.unwrap_or_default());
+            (Some(proposal), Finding::yes("ValidMetricFound", message))
+        }
+        (None, Some(failure)) => (None, failure),
+        (None, None) => (None, Finding::no("NoMetrics", "there is no metric to scale by")),
+    }
+}

@@ -1,0 +1,128 @@
+//! What a workload's replica count is to achieve.
+
+use std::fmt;
+
+use super::Behavior;
+use crate::{Quantity, Resource};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplicaGoal {
+    pub min: u32,
+    pub max: u32,
+    pub metrics: Vec<Metric>,
+    /// `None` is not the default behavior, but the older rule: at most double at each step.
+    pub behavior: Option<Behavior>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Metric {
+    /// What the pods use, or one container of each.
+    Resource { resource: Resource, container: Option<String>, target: ResourceTarget },
+    /// A custom metric of each pod.
+    Pods { series: Series, average: Quantity },
+    /// A custom metric of one object in the namespace.
+    Object { object: ObjectRef, series: Series, target: TotalTarget },
+    /// The sum of some series from outside the cluster.
+    External { series: Series, target: TotalTarget },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ResourceTarget {
+    /// A percentage of the requests.
+    Utilization(u32),
+    AverageValue(Quantity),
+}
+
+/// The target of a metric that has one value for the whole workload.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TotalTarget {
+    Value(Quantity),
+    /// For each replica.
+    AverageValue(Quantity),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ObjectRef {
+    pub api_version: Option<String>,
+    pub kind: String,
+    pub name: String,
+}
+
+/// A metric's name, and what its labels must satisfy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Series {
+    pub name: String,
+    pub selector: Vec<LabelTerm>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LabelTerm {
+    pub key: String,
+    pub test: LabelTest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LabelTest {
+    Equals(String),
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    DoesNotExist,
+}
+
+impl ReplicaGoal {
+    /// The resource, container and percentage of each metric that divides by a request.
+    pub fn utilization_targets(&self) -> impl Iterator<Item = (Resource, Option<&str>, u32)> {
+        self.metrics.iter().filter_map(|metric| match metric {
+            Metric::Resource {
+                resource,
+                container,
+                target: ResourceTarget::Utilization(percent),
+            } => Some((*resource, container.as_deref(), *percent)),
+            _ => None,
+        })
+    }
+}
+
+impl Metric {
+    /// The reason that conditions and Events give when this metric fails.
+    pub fn failure_reason(&self) -> &'static str {
+        match self {
+            Self::Resource { container: None, .. } => "FailedGetResourceMetric",
+            Self::Resource { .. } => "FailedGetContainerResourceMetric",
+            Self::Pods { .. } => "FailedGetPodsMetric",
+            Self::Object { .. } => "FailedGetObjectMetric",
+            Self::External { .. } => "FailedGetExternalMetric",
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource { resource, container: None, .. } => write!(out, "the pods' {resource}"),
+            Self::Resource { resource, container: Some(container), .. } => {
+                write!(out, "the {resource} of container {container}")
+            }
+            Self::Pods { series, .. } => write!(out, "the pods' metric {}", series.name),
+            Self::Object { object, series, .. } => {
+                write!(out, "the metric {} of {} {}", series.name, object.kind, object.name)
+            }
+            Self::External { series, .. } => write!(out, "the external metric {}", series.name),
+        }
+    }
+}
+
+/// As in a label selector's text form.
+impl fmt::Display for LabelTerm {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match &self.test {
+            LabelTest::Equals(value) => write!(out, "{key}={value}"),
+            LabelTest::In(values) => write!(out, "{key} in ({})", values.join(",")),
+            LabelTest::NotIn(values) => write!(out, "{key} notin ({})", values.join(",")),
+            LabelTest::Exists => write!(out, "{key}"),
+            LabelTest::DoesNotExist => write!(out, "!{key}"),
+        }
+    }
+}

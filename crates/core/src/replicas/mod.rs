@@ -1,0 +1,27 @@
+//! How many pods a workload should have, by the rules of the HorizontalPodAutoscaler.
+//!
+//! ```text
+//! readings ─► a proposal per metric ─► the largest ─► stabilisation ─► rate and bounds ─► Decision
+//! ```
+//!
+//! Ratios are floats, multiplied in the HPA controller's order, so that both round alike.
+
+mod behavior;
+mod decide;
+mod goal;
+mod limit;
+mod memory;
+mod observation;
+mod per_pod;
+mod propose;
+mod settings;
+
+pub use behavior::{Behavior, Policy, Rules, Select, Step};
+pub use decide::{Decision, Finding, decide};
+pub use goal::{
+    LabelTerm, LabelTest, Metric, ObjectRef, ReplicaGoal, ResourceTarget, Series, TotalTarget,
+};
+pub use memory::{Proposal, ReplicaMemory, SavedMemory, Scaling};
+pub use observation::{Observation, PodSample, Readiness, Reading, ReadyStatus, ReplicaPod};
+pub use propose::Current;
+pub use settings::ReplicaSettings;

@@ -1,0 +1,90 @@
+//! The count that one metric asks for.
+
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+
+use super::{
+    Metric, Observation, Reading, ReplicaSettings, ResourceTarget, TotalTarget, per_pod::Aim,
+};
+use crate::Resource;
+
+/// A metric's value as measured, before any allowance for pods without a usable sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Current {
+    /// In thousandths. The mean of the pods, unless the target is a `Value`.
+    pub millis: i64,
+    /// In percent, for a utilization target.
+    pub utilization: Option<u32>,
+}
+
+pub(super) struct Proposer<'a> {
+    pub(super) observation: Observation<'a>,
+    pub(super) tolerated: RangeInclusive<f64>,
+    pub(super) settings: &'a ReplicaSettings,
+    pub(super) now: Timestamp,
+}
+
+pub(super) const NO_PODS: &str = "the workload has no pods";
+
+impl Proposer<'_> {
+    pub(super) fn propose(
+        &self,
+        metric: &Metric,
+        reading: &Reading,
+    ) -> Result<(u32, Current), String> {
+        match (metric, reading) {
+            (Metric::Resource { resource, container, target }, Reading::PerPod(samples)) => {
+                let aim = match *target {
+                    ResourceTarget::Utilization(percent) => Aim::Utilization {
+                        resource: *resource,
+                        container: container.as_deref(),
+                        percent,
+                    },
+                    ResourceTarget::AverageValue(average) => Aim::average(average),
+                };
+                self.per_pod(aim, samples, *resource == Resource::Cpu)
+            }
+            (Metric::Pods { average, .. }, Reading::PerPod(samples)) => {
+                self.per_pod(Aim::average(*average), samples, false)
+            }
+            (
+                Metric::Object { target, .. } | Metric::External { target, .. },
+                &Reading::Total(millis),
+            ) => self.total(*target, millis),
+            _ => Err("the reading is of another type of metric".into()),
+        }
+    }
+
+    fn total(&self, target: TotalTarget, millis: i64) -> Result<(u32, Current), String> {
+        let Observation { spec_replicas, status_replicas, pods, .. } = self.observation;
+        let value = millis as f64;
+        let (replicas, millis) = match target {
+            TotalTarget::Value(target) => {
+                let ratio = value / target.millis() as f64;
+                let replicas = if spec_replicas == 0 {
+                    scaled(ratio, 1)
+                } else if self.tolerated.contains(&ratio) {
+                    spec_replicas
+                } else if pods.is_empty() {
+                    return Err(NO_PODS.into());
+                } else {
+                    scaled(ratio, pods.iter().filter(|pod| pod.is_serving()).count())
+                };
+                (replicas, millis)
+            }
+            TotalTarget::AverageValue(target) => {
+                let (target, count) = (target.millis() as f64, f64::from(status_replicas));
+                let tolerated = self.tolerated.contains(&(value / (target * count)));
+                let replicas = if tolerated { status_replicas } else { scaled(value / target, 1) };
+                (replicas, (value / count.max(1.0)).ceil() as i64)
+            }
+        };
+        Ok((replicas, Current { millis, utilization: None }))
+    }
+}
+
+/// Rounded up, and held between zero and the largest count.
+pub(super) fn scaled(ratio: f64, pods: usize) -> u32 {
+    (ratio * pods as f64).ceil() as u32
+}
