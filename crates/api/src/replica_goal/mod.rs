@@ -1,0 +1,61 @@
+//! Between the types of autoscaling/v2 and core's `ReplicaGoal`, naming every field that is wrong.
+
+mod behavior;
+mod checker;
+mod metric;
+mod series;
+mod status;
+
+use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscalerBehavior, MetricSpec};
+use plimsoll_core::replicas::ReplicaGoal;
+
+use crate::vpa::FieldError;
+use checker::Checker;
+pub use status::metric_statuses;
+
+/// Each costs a request at every decision, so one object must not have any number of them.
+const MOST_METRICS: usize = 50;
+
+/// The fields as a user wrote them.
+#[derive(Clone, Copy, Debug)]
+pub struct GoalFields<'a> {
+    /// 1 if absent.
+    pub min: Option<i32>,
+    pub max: Option<i32>,
+    pub metrics: &'a [MetricSpec],
+    pub behavior: Option<&'a HorizontalPodAutoscalerBehavior>,
+}
+
+/// Where each field is in its object, such as `spec.constraints.minReplicas`.
+#[derive(Clone, Copy, Debug)]
+pub struct GoalPaths<'a> {
+    pub min: &'a str,
+    pub max: &'a str,
+    pub metrics: &'a str,
+    pub behavior: &'a str,
+}
+
+pub fn translate(
+    fields: GoalFields<'_>,
+    paths: GoalPaths<'_>,
+) -> Result<ReplicaGoal, Vec<FieldError>> {
+    let mut check = Checker::default();
+    let min = check.positive(paths.min, fields.min.unwrap_or(1));
+    let max = check.present(paths.max, fields.max).and_then(|max| check.positive(paths.max, max));
+    check.require(max.is_none() || min <= max, paths.max, "may not be below minReplicas");
+    check.require(
+        fields.metrics.len() <= MOST_METRICS,
+        paths.metrics,
+        format_args!("may have {MOST_METRICS} entries at most"),
+    );
+    let metrics = (fields.metrics.iter().enumerate())
+        .filter_map(|(index, spec)| check.metric(&format!("{}[{index}]", paths.metrics), spec))
+        .collect();
+    let behavior = fields.behavior.map(|behavior| check.behavior(paths.behavior, behavior));
+    match (min, max) {
+        (Some(min), Some(max)) if check.errors.is_empty() => {
+            Ok(ReplicaGoal { min, max, metrics, behavior })
+        }
+        _ => Err(check.errors),
+    }
+}
