@@ -2,6 +2,7 @@
 
 mod kubelet;
 mod metrics_api;
+pub mod replica_metrics;
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 

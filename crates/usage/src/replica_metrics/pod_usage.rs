@@ -1,0 +1,101 @@
+//! One list of what pods use, from which all of a goal's resource metrics are read.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_api::ResourceList;
+use plimsoll_core::{
+    Quantities, Resource,
+    replicas::{PodSample, Reading},
+};
+use serde::Deserialize;
+
+use super::{
+    KnownUsage,
+    request::List,
+    values::{Named, millis},
+};
+
+pub(super) struct Usage {
+    pods: Vec<(String, Vec<ContainerUsage>)>,
+    /// The metrics API lists a pod whole or not at all. Kubelets' containers appear one by one.
+    whole_pods: bool,
+}
+
+struct ContainerUsage {
+    name: String,
+    usage: Quantities,
+    since: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct PodMetrics {
+    metadata: Named,
+    timestamp: Timestamp,
+    window: Option<SignedDuration>,
+    containers: Option<Vec<ContainerMetrics>>,
+}
+
+#[derive(Deserialize)]
+struct ContainerMetrics {
+    name: String,
+    usage: Option<ResourceList>,
+}
+
+impl Usage {
+    /// A pod whose item is unreadable has no sample.
+    pub(super) fn listed(list: List) -> Self {
+        let pods = list.items::<PodMetrics>().flatten().map(|pod| {
+            let since = pod.timestamp.checked_sub(pod.window.unwrap_or_default()).ok();
+            let containers = pod.containers.into_iter().flatten().map(|container| ContainerUsage {
+                name: container.name,
+                usage: container.usage.unwrap_or_default().quantities(),
+                since,
+            });
+            (pod.metadata.name, containers.collect())
+        });
+        Self { pods: pods.collect(), whole_pods: true }
+    }
+
+    pub(super) fn known(namespace: &str, known: KnownUsage<'_>) -> Self {
+        let pods = known.pods.iter().filter(|pod| pod.namespace == namespace).map(|pod| {
+            let containers = pod.containers.iter().map(|(name, sample)| ContainerUsage {
+                name: name.clone(),
+                usage: Quantities::from_fn(|each| Some(each.quantity(sample.usage[each]?))),
+                since: sample.time.checked_sub(known.window).ok(),
+            });
+            (pod.pod.clone(), containers.collect())
+        });
+        Self { pods: pods.collect(), whole_pods: false }
+    }
+
+    pub(super) fn reading(
+        &self,
+        resource: Resource,
+        container: Option<&str>,
+    ) -> Result<Reading, String> {
+        let mut samples = BTreeMap::new();
+        for (pod, containers) in &self.pods {
+            let wanted = |each: &&ContainerUsage| container.is_none_or(|name| name == each.name);
+            let parts: Vec<_> = containers.iter().filter(wanted).collect();
+            if let Some(container) = container.filter(|_| self.whole_pods && parts.is_empty()) {
+                return Err(format!("the usage of pod {pod} has no container {container}"));
+            }
+            samples.extend(total(&parts, resource).map(|sample| (pod.clone(), sample)));
+        }
+        if samples.is_empty() {
+            return Err(format!("no pod has a sample of its {resource}"));
+        }
+        Ok(Reading::PerPod(samples))
+    }
+}
+
+/// `None` if any part is unknown, since a smaller sum would shrink the workload.
+fn total(parts: &[&ContainerUsage], resource: Resource) -> Option<PodSample> {
+    let since = parts.iter().map(|part| part.since).min()?;
+    let millis = parts.iter().try_fold(0_i64, |sum, part| {
+        let usage = part.usage[resource].filter(|usage| usage.nanos() >= 0)?;
+        Some(sum.saturating_add(millis(usage)))
+    })?;
+    Some(PodSample { millis, since })
+}

@@ -1,0 +1,64 @@
+//! Answers of the custom and external metrics APIs. Every version has the fields read here.
+
+use plimsoll_core::{
+    Quantity,
+    replicas::{PodSample, Reading},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::request::List;
+
+const NO_VALUE: &str = "the adapter returned no value";
+const UNREADABLE: &str = "the adapter returned a value that is not a quantity";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Item {
+    described_object: Option<Named>,
+    value: Value,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Named {
+    pub(super) name: String,
+}
+
+impl Item {
+    fn millis(&self) -> Option<i64> {
+        let text = self.value.as_str().map_or_else(|| self.value.to_string(), str::to_owned);
+        text.trim().parse().ok().map(millis)
+    }
+}
+
+pub(super) fn millis(quantity: Quantity) -> i64 {
+    quantity.millis().clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// A pod whose item is unreadable has no sample.
+pub(super) fn per_pod(list: List) -> Result<Reading, String> {
+    let samples = list.items::<Item>().flatten().filter_map(|item| {
+        let sample = PodSample { millis: item.millis()?, since: None };
+        Some((item.described_object?.name, sample))
+    });
+    let mut samples = samples.peekable();
+    samples.peek().ok_or(NO_VALUE)?;
+    Ok(Reading::PerPod(samples.collect()))
+}
+
+pub(super) fn single(list: List) -> Result<Reading, String> {
+    match all(list)?[..] {
+        [value] => Ok(Reading::Total(value)),
+        _ => Err("the adapter returned several values for one object".into()),
+    }
+}
+
+pub(super) fn sum(list: List) -> Result<Reading, String> {
+    Ok(Reading::Total(all(list)?.into_iter().fold(0, i64::saturating_add)))
+}
+
+/// One unreadable value fails them all, since a sum without it would shrink the workload.
+fn all(list: List) -> Result<Vec<i64>, &'static str> {
+    let values: Option<Vec<i64>> = list.items::<Item>().map(|item| item?.millis()).collect();
+    Some(values.ok_or(UNREADABLE)?).filter(|values| !values.is_empty()).ok_or(NO_VALUE)
+}
