@@ -1,5 +1,6 @@
 //! The admission component's metrics.
 
+use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::metrics::{Family, Steps, bool_label};
 use prometheus::{HistogramVec, IntCounterVec, Registry};
 
@@ -11,7 +12,7 @@ const LATENCY_BUCKETS: [f64; 21] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Subject {
     Pod,
-    Autoscaler,
+    Autoscaler(Kind),
     Unknown,
 }
 
@@ -52,7 +53,9 @@ impl Metrics {
     pub(crate) fn observe(&self, subject: Subject, outcome: Outcome, seconds: f64) {
         let resource = match subject {
             Subject::Pod => "Pod",
-            Subject::Autoscaler => "VPA",
+            Subject::Autoscaler(Kind::Vertical) => "VPA",
+            Subject::Autoscaler(Kind::Multidim) => "MPA",
+            Subject::Autoscaler(Kind::Effective) => "EVPA",
             Subject::Unknown => "unknown",
         };
         let status = match outcome {

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use json_patch::PatchOperation;
-use plimsoll_api::vpa::{self, Invalid};
+use plimsoll_api::autoscaler::{Invalid, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -61,8 +61,8 @@ impl<'a> Request<'a> {
             self.operation.as_str(),
         ) {
             ("", "pods", "", "CREATE" | "") => Subject::Pod,
-            ("autoscaling.k8s.io", "verticalpodautoscalers", "", "CREATE" | "UPDATE" | "") => {
-                Subject::Autoscaler
+            (group, resource, "", "CREATE" | "UPDATE" | "") => {
+                Kind::of_resource(group, resource).map_or(Subject::Unknown, Subject::Autoscaler)
             }
             _ => Subject::Unknown,
         }
@@ -78,15 +78,15 @@ impl<'a> Request<'a> {
 pub(crate) struct Answer {
     pub(crate) patch: Vec<PatchOperation>,
     pub(crate) warnings: Vec<String>,
-    /// The autoscaler's name, and why it is denied.
-    pub(crate) denial: Option<(String, Invalid)>,
+    /// The autoscaler's kind and name, and why it is denied.
+    pub(crate) denial: Option<(Kind, String, Invalid)>,
 }
 
 impl Answer {
     pub(crate) fn into_review(self, uid: &str) -> Value {
         let mut response = json!({ "uid": uid, "allowed": self.denial.is_none() });
-        if let Some((name, invalid)) = self.denial {
-            response["status"] = invalid_status(&name, &invalid);
+        if let Some((kind, name, invalid)) = self.denial {
+            response["status"] = invalid_status(kind, &name, &invalid);
         } else if let (false, Ok(patch)) = (self.patch.is_empty(), serde_json::to_vec(&self.patch))
         {
             response["patchType"] = "JSONPatch".into();
@@ -99,8 +99,8 @@ impl Answer {
     }
 }
 
-fn invalid_status(name: &str, invalid: &Invalid) -> Value {
-    let resource = vpa::api_resource();
+fn invalid_status(kind: Kind, name: &str, invalid: &Invalid) -> Value {
+    let resource = kind.api_resource();
     let causes = invalid.0.iter().map(|error| json!({ "reason": "FieldValueInvalid", "field": error.field, "message": error.reason }));
     json!({
         "status": "Failure",

@@ -1,7 +1,11 @@
 //! From an autoscaler, LimitRanges and a pod to the patched pod, against recorded results.
 
 use json_patch::PatchOperation;
-use plimsoll_api::{LimitRangeObject, pod::ORIGINAL_RESOURCES, vpa::AutoscalerObject};
+use plimsoll_api::{
+    LimitRangeObject,
+    autoscaler::{AutoscalerObject, Kind},
+    pod::ORIGINAL_RESOURCES,
+};
 use plimsoll_core::{Quantity, fit::Surroundings, governing};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::to_raw_value};
@@ -24,7 +28,8 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 }
 
 fn admit(case: &Value) -> Value {
-    let stored = typed::<AutoscalerObject>(&case["vpa"]).into_stored(Default::default());
+    let stored =
+        typed::<AutoscalerObject>(&case["vpa"]).into_stored(Kind::Vertical, Default::default());
     let ranges: Option<Vec<LimitRangeObject>> = typed(&case["limitRanges"]);
     let surroundings = Surroundings {
         limit_ranges: ranges.iter().flatten().map(LimitRangeObject::rules).collect(),

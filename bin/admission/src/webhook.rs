@@ -20,14 +20,13 @@ use axum::{
 };
 use plimsoll_api::{
     FeatureGates,
+    autoscaler::{AutoscalerObject, Invalid, Kind, review},
     pod::{PodObject, is_ignored},
-    vpa::{self, AutoscalerObject, Invalid},
 };
 use plimsoll_cluster::{
     Process,
     cache::{Cache, Constraints, OwnerError, Watches},
 };
-use plimsoll_core::UpdateMode;
 use serde_json::{json, value::RawValue};
 use tracing::{debug, warn};
 
@@ -92,7 +91,7 @@ impl Webhook {
             Subject::Pod => {
                 self.size_pod(&request.namespace, request.object.ok_or(Fault::Object)?).await
             }
-            Subject::Autoscaler => self.check_autoscaler(request),
+            Subject::Autoscaler(kind) => self.check_autoscaler(kind, request),
             Subject::Unknown => Ok(Answer::default()),
         }
     }
@@ -121,18 +120,17 @@ impl Webhook {
         Ok(Answer { patch, ..Answer::default() })
     }
 
-    fn check_autoscaler(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+    fn check_autoscaler(&self, kind: Kind, request: &Request<'_>) -> Result<Answer, Fault> {
         let parse =
             |json: Option<&RawValue>| serde_json::from_str::<AutoscalerObject>(json?.get()).ok();
         let new = parse(request.object).ok_or(Fault::Object)?;
-        let verdict = vpa::review(&new, parse(request.old_object).as_ref(), self.gates);
-        let default_policy =
-            || add(["spec", "updatePolicy"], json!({ "updateMode": UpdateMode::default().name() }));
+        let verdict = review(kind, &new, parse(request.old_object).as_ref(), self.gates);
+        let default_policy = |(field, mode)| add(["spec", field], json!({ "updateMode": mode }));
         Ok(Answer {
-            patch: verdict.lacks_update_policy.then(default_policy).into_iter().collect(),
+            patch: verdict.default_mode.map(default_policy).into_iter().collect(),
             warnings: verdict.warnings,
             denial: (!verdict.errors.is_empty())
-                .then(|| (request.name().to_owned(), Invalid(verdict.errors))),
+                .then(|| (kind, request.name().to_owned(), Invalid(verdict.errors))),
         })
     }
 }

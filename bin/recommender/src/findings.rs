@@ -1,10 +1,14 @@
 //! The conditions that say how a recommendation came about, or why there is none.
 
-use plimsoll_api::vpa::{ConditionType, Finding};
-use plimsoll_core::{UpdateMode, learn::Advice};
+use plimsoll_api::autoscaler::{ConditionType, Finding, Kind};
+use plimsoll_core::{
+    UpdateMode,
+    learn::{Advice, Stance},
+};
 
 /// What a pass found out about one autoscaler.
 pub(crate) struct Outcome<'a> {
+    pub(crate) kind: Kind,
     pub(crate) advice: &'a Advice,
     /// `None` for an invalid autoscaler.
     pub(crate) mode: Option<UpdateMode>,
@@ -13,6 +17,8 @@ pub(crate) struct Outcome<'a> {
     pub(crate) has_pods: bool,
     /// Why samples may be missing.
     pub(crate) obstacle: Option<&'a str>,
+    /// What sets the replicas from the utilisation of the coupled resources.
+    pub(crate) counted_by: String,
 }
 
 impl Outcome<'_> {
@@ -20,6 +26,8 @@ impl Outcome<'_> {
         let no_pods = self.mode.is_some() && !self.has_pods;
         let findings = [
             Some(self.provided()),
+            (self.kind == Kind::Effective).then(|| self.ready()),
+            (!self.advice.coupled.is_empty()).then(|| self.coupled()),
             self.unsupported.as_ref().map(|why| holds(ConditionType::ConfigUnsupported, None, why)),
             no_pods.then(|| holds(ConditionType::NoPodsMatched, Some("NoPodsMatched"), NO_PODS)),
             (self.mode == Some(UpdateMode::Auto)).then(|| {
@@ -60,6 +68,41 @@ impl Outcome<'_> {
             )
         };
         Finding { kind, holds: false, reason: Some(reason), message: Some(message) }
+    }
+
+    /// Crane's one condition.
+    fn ready(&self) -> Finding {
+        let reason = match (self.mode, &self.unsupported) {
+            (None, _) => "FailedValidation",
+            (_, Some(_)) => "FailedGetPodTemplate",
+            (_, None) => "EffectiveVerticalPodAutoscaler",
+        };
+        Finding {
+            kind: ConditionType::Ready,
+            holds: self.unsupported.is_none(),
+            reason: Some(reason),
+            message: self.unsupported.clone(),
+        }
+    }
+
+    fn coupled(&self) -> Finding {
+        let each = self.advice.coupled.iter().map(|(container, resource, stance)| match stance {
+            Stance::Held => format!("{resource} of {container} is held"),
+            Stance::Sized => {
+                format!("{resource} of {container} is sized for the target utilisation")
+            }
+        });
+        let message = format!(
+            "The replicas follow utilisation, by {}, so {}",
+            self.counted_by,
+            each.collect::<Vec<_>>().join(", and ")
+        );
+        let all_held = self.advice.coupled.iter().all(|(.., stance)| *stance == Stance::Held);
+        holds(
+            ConditionType::SharedWithReplicas,
+            Some(if all_held { "RequestHeld" } else { "SizeTakesOver" }),
+            &message,
+        )
     }
 
     fn held(&self) -> Finding {

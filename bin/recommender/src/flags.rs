@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, value_parser};
 use jiff::SignedDuration;
-use plimsoll_api::vpa::MemoryStyle;
+use plimsoll_api::autoscaler::MemoryStyle;
 use plimsoll_cluster::{
     flags::{CommonFlags, ComponentFlags, Foreign, value},
     lease::ElectionFlags,
@@ -14,6 +14,8 @@ use plimsoll_core::{
     learn::{EstimationSettings, HistorySettings, Percentiles},
 };
 use plimsoll_usage::UsageFlags;
+
+use crate::replicas::ReplicaFlags;
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 /// One pass without a sample is a hiccup; this many are an outage.
@@ -59,6 +61,9 @@ pub(crate) struct Flags {
 
     #[command(flatten)]
     estimation: EstimationFlags,
+
+    #[command(flatten)]
+    pub(crate) replicas: ReplicaFlags,
 
     #[command(flatten)]
     pub(crate) election: ElectionFlags,
@@ -247,6 +252,7 @@ impl Flags {
             memory_window_count: flags.memory_aggregation_interval_count,
             oom_bump_ratio: flags.oom_bump_up_ratio,
             oom_min_bump: flags.oom_min_bump_up_bytes as i64,
+            ranked: false,
         }
     }
 

@@ -6,7 +6,10 @@ mod flags;
 mod metrics;
 mod ooms;
 mod pass;
+mod publish;
+mod replicas;
 mod roster;
+mod status;
 #[cfg(test)]
 mod vectors;
 

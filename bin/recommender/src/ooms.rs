@@ -24,6 +24,7 @@ pub(crate) struct Oom {
     pub(crate) time: Timestamp,
     /// In bytes.
     pub(crate) used: i64,
+    pub(crate) limit: Option<i64>,
     /// What leads to the pod's autoscalers, should the pod be gone by the next pass.
     pub(crate) lineage: Option<(Owner, Labels)>,
 }
@@ -89,6 +90,7 @@ fn kills(pod: &KnownPod, previous: Option<&KnownPod>, now: Timestamp) -> Vec<Oom
             time: kill.finished_at.unwrap_or(now),
             // The container died with the request it had then, which a resize may since have changed.
             used: before.unwrap_or(container).requests.amounts().memory.unwrap_or(0),
+            limit: before.unwrap_or(container).memory_limit,
             lineage: pod.controller.clone().map(|controller| (controller, pod.labels.clone())),
         };
         (before.is_some() || oom.is_recent(now)).then_some(oom)
@@ -121,6 +123,7 @@ fn evictions(event: &Event) -> Option<Vec<Oom>> {
             container: containers[index].to_owned(),
             time: event.metadata.creation_timestamp.as_ref()?.0,
             used: Resource::Memory.amount(usages[index].parse::<Quantity>().ok()?),
+            limit: None,
             lineage: None,
         })
     });

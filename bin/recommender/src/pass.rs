@@ -2,33 +2,27 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use kube::{
-    Api, Client,
-    api::{DynamicObject, Patch, PatchParams},
-};
-use plimsoll_api::vpa::{self, MemoryStyle, StoredAutoscaler};
+use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::{
     Pass, Process,
-    cache::{Cache, OwnerError, Pods, TargetError, Watches, watch_pods},
-    describe, status_code,
+    cache::{Cache, Horizontals, OwnerError, Pods, Watches, watch_pods},
+    spawn_vital,
 };
-use plimsoll_core::{
-    Resource,
-    learn::{Advice, EstimationSettings, HistorySettings, Situation, recommend},
-};
+use plimsoll_core::{Resource, learn::HistorySettings};
 use plimsoll_usage::{PodUsage, UsageSource};
-use serde_json::Value;
-use tracing::{debug, info, warn};
+use tokio::task::AbortHandle;
+use tracing::{info, warn};
 
 use crate::{
     checkpoints::Checkpoints,
-    findings::Outcome,
     flags::Flags,
-    metrics::{Census, Metrics},
+    metrics::Metrics,
     ooms::{Inbox, Oom},
+    publish::Publisher,
+    replicas::Counter,
     roster::{Roster, Served},
+    status::StatusWriter,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
@@ -37,17 +31,16 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) struct Recommender {
     name: String,
     history: HistorySettings,
-    estimation: EstimationSettings,
-    memory_style: MemoryStyle,
-    workers: usize,
     checkpoints_timeout: Duration,
 
-    client: Client,
-    cache: Cache,
+    cache: Arc<Cache>,
     pods: Arc<Pods>,
     ooms: Inbox,
     usage: UsageSource,
     checkpoints: Checkpoints,
+    publisher: Publisher,
+    counter: Arc<Counter>,
+    counting: Option<AbortHandle>,
     metrics: Metrics,
 
     roster: Roster,
@@ -77,7 +70,16 @@ impl Pass for Recommender {
         let now = Timestamp::now();
         self.roster.iter_mut().for_each(|served| served.tidy(&self.history, now));
         timer.step("DeleteRemovedPods");
-        self.publish(unread.as_deref(), reading.problem.as_deref(), now).await;
+        self.support_counter(reading.pods);
+        self.publisher
+            .publish(
+                &mut self.roster,
+                &self.metrics,
+                unread.as_deref(),
+                reading.problem.as_deref(),
+                now,
+            )
+            .await;
         timer.step("UpdateVPAs");
         self.checkpoints.save(&mut self.roster, self.checkpoints_timeout).await;
         timer.step("MaintainCheckpoints");
@@ -87,6 +89,7 @@ impl Pass for Recommender {
     }
 
     async fn finish(&mut self) {
+        self.counting.iter().for_each(AbortHandle::abort);
         let flush = async {
             self.learn_ooms().await;
             self.checkpoints.save(&mut self.roster, FLUSH_TIMEOUT).await;
@@ -106,16 +109,31 @@ impl Recommender {
         let ooms = Inbox::default();
         ooms.watch_evictions(watches);
         let observer = ooms.clone();
+        let pods = watch_pods(watches, move |pod, previous| observer.observe_pod(pod, previous));
+        let (cache, horizontals) =
+            (Arc::new(Cache::start(process, watches)), Horizontals::start(watches));
+        let writer = StatusWriter { client: process.client.clone(), cache: Arc::clone(&cache) };
         Ok(Self {
             name: flags.recommender_name.clone(),
             history: flags.history(),
-            estimation: flags.estimation(),
-            memory_style: flags.memory_style(),
-            workers: flags.update_worker_count.into(),
             checkpoints_timeout: flags.checkpoints_timeout,
-            client: process.client.clone(),
-            cache: Cache::start(process, watches),
-            pods: watch_pods(watches, move |pod, previous| observer.observe_pod(pod, previous)),
+            counter: Arc::new(Counter::new(
+                flags,
+                Arc::clone(&pods),
+                horizontals.clone(),
+                writer.clone(),
+            )),
+            counting: None,
+            publisher: Publisher {
+                history: flags.history(),
+                estimation: flags.estimation(),
+                memory_style: flags.memory_style(),
+                workers: flags.update_worker_count.into(),
+                horizontals,
+                writer,
+            },
+            cache,
+            pods,
             ooms,
             usage: UsageSource::new(&flags.usage, process, flags.recommender_interval)?,
             checkpoints: Checkpoints::new(flags, process),
@@ -133,7 +151,7 @@ impl Recommender {
             by_pod.entry((&report.namespace, &report.pod)).or_default().push(report);
         }
         for Served { stored, pods, history, .. } in
-            self.roster.iter_mut().filter(|served| served.ledger.is_some())
+            self.roster.iter_mut().filter(|served| served.ledger.is_some() && !served.is_frozen())
         {
             let Ok(model) = &stored.model else { continue };
             for pod in pods.values() {
@@ -167,7 +185,7 @@ impl Recommender {
                         Ok(claims) => Some(
                             claims
                                 .matching(labels)
-                                .map(|(_, model)| model.name.clone())
+                                .map(|(stored, _)| stored.uid.clone())
                                 .collect::<Vec<_>>(),
                         ),
                         Err(OwnerError::Pending(_) | OwnerError::Unreadable(..))
@@ -181,7 +199,7 @@ impl Recommender {
                 }
             };
             let concerns = |served: &&mut Served| match &owners {
-                Some(owners) => owners.contains(&served.stored.name),
+                Some(owners) => owners.contains(&served.stored.uid),
                 None => served.pods.contains_key(&oom.pod) || served.history.knows_pod(&oom.pod),
             };
             for served in self.roster.in_namespace(&oom.namespace).filter(concerns) {
@@ -198,62 +216,26 @@ impl Recommender {
         }
     }
 
-    async fn publish(&self, unread: Option<&str>, usage_problem: Option<&str>, now: Timestamp) {
-        let mut census = Census::default();
-        let patches = self.roster.iter().filter_map(|served| {
-            let Served { stored, target, history, .. } = served;
-            if matches!(target, Err(TargetError::Owner(OwnerError::Pending(_)))) {
-                return None;
-            }
-            let (running, published) = (&served.running(), &stored.recommendation);
-            let advice = match &stored.model {
-                Ok(autoscaler) => recommend(
-                    &Situation { autoscaler, history, running, published, now },
-                    &self.estimation,
-                ),
-                Err(_) => Advice { recommendation: published.clone(), ..Advice::default() },
-            };
-            let invalid = stored.model.as_ref().err().map(ToString::to_string);
-            let outcome = Outcome {
-                advice: &advice,
-                mode: stored.model.as_ref().ok().map(|model| model.mode),
-                unsupported: invalid.or(target.as_ref().err().map(ToString::to_string)),
-                has_pods: !running.is_empty(),
-                obstacle: if served.ledger.is_some() { usage_problem } else { unread },
-            };
-            census.count(served, &outcome);
-            self.metrics.observe_advice(served, &advice.recommendation, now);
-            let patch = stored.status_patch(
-                &advice.recommendation,
-                &outcome.findings(),
-                self.memory_style,
-                now,
-            )?;
-            Some(self.write_status(stored, patch))
-        });
-        stream::iter(patches).buffer_unordered(self.workers).count().await;
-        self.metrics.report(&census);
-    }
-
-    async fn write_status(&self, stored: &StoredAutoscaler, patch: Value) {
-        let (namespace, autoscaler) = (&stored.namespace, &stored.name);
-        let api = Api::<DynamicObject>::namespaced_with(
-            self.client.clone(),
-            namespace,
-            &vpa::api_resource(),
-        );
-        match api.patch_status(autoscaler, &PatchParams::default(), &Patch::Merge(patch)).await {
-            Ok(_) => debug!(namespace, autoscaler, "wrote the status"),
-            Err(error) if matches!(status_code(&error), Some(404 | 409)) => {
-                debug!(
-                    namespace,
-                    autoscaler, "changed since it was read; the next pass will write its status"
-                );
-            }
-            Err(error) => {
-                warn!(namespace, autoscaler, error = describe(&error), "cannot write the status")
-            }
+    /// Hands the counter its memory and its samples, and starts it if this is the first pass.
+    fn support_counter(&mut self, usage: Vec<PodUsage>) {
+        for Served { stored, ledger, .. } in
+            self.roster.iter_mut().filter(|served| served.stored.kind == Kind::Multidim)
+        {
+            ledger
+                .iter_mut()
+                .for_each(|ledger| self.counter.tracks.exchange(stored, &mut ledger.replicas));
         }
+        let node_of =
+            |report: &PodUsage| self.pods.get(&report.namespace, &report.pod)?.node.clone();
+        let believed = usage
+            .into_iter()
+            .filter(|report| report.reported_by.is_none() || report.reported_by == node_of(report));
+        let wanted = !self.usage.is_metrics_api()
+            && self.roster.iter().any(|served| served.stored.kind == Kind::Multidim);
+        self.counter.offer_usage(wanted.then(|| believed.collect()));
+        self.counting.get_or_insert_with(|| {
+            spawn_vital("the replica counter", Arc::clone(&self.counter).run())
+        });
     }
 }
 
@@ -264,15 +246,11 @@ fn count_oom(
     now: Timestamp,
 ) -> Option<i64> {
     let model = served.stored.model.as_ref().ok()?;
-    let Oom { namespace, pod, container, time, used, .. } = oom;
-    let bump = served.history.add_oom(
-        pod,
-        container,
-        *time,
-        *used,
-        &settings.under(model.policy(container)),
-        now,
-    )?;
+    let Oom { namespace, pod, container, time, used, limit, .. } = oom;
+    let settings = settings.under(model.policy(container));
+    // The limit is what killed it. The percentile chains go by the request, as the VPA's do.
+    let used = if settings.ranked { limit.unwrap_or(0).max(*used) } else { *used };
+    let bump = served.history.add_oom(pod, container, *time, used, &settings, now)?;
     info!(
         namespace,
         autoscaler = model.name,

@@ -7,24 +7,30 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use plimsoll_api::{pod::KnownPod, vpa::StoredAutoscaler};
+use plimsoll_api::{
+    autoscaler::{Kind, StoredAutoscaler},
+    pod::KnownPod,
+    workload::{ManagedPods, Workload},
+};
 use plimsoll_cluster::cache::{Cache, Pods, TargetError};
 use plimsoll_core::{
     Phase,
     learn::{HistorySettings, WorkloadHistory},
+    most_are_failing,
 };
 
 use crate::checkpoints::Ledger;
 
 const CONCURRENT_TARGET_CHECKS: usize = 32;
 
-/// By namespace, then by name.
+/// By namespace, then by kind and name.
 #[derive(Default)]
-pub(crate) struct Roster(BTreeMap<String, BTreeMap<String, Served>>);
+pub(crate) struct Roster(BTreeMap<String, BTreeMap<(Kind, String), Served>>);
 
 pub(crate) struct Served {
     pub(crate) stored: Arc<StoredAutoscaler>,
-    pub(crate) target: Result<(), TargetError>,
+    /// `Ok(None)` for an invalid autoscaler.
+    pub(crate) target: Result<Option<Arc<Workload>>, TargetError>,
     /// By name. Filled for the length of a pass.
     pub(crate) pods: HashMap<String, Arc<KnownPod>>,
     pub(crate) history: WorkloadHistory,
@@ -36,17 +42,15 @@ impl Roster {
     /// Takes on new autoscalers, lets go of those that are gone or another's, and finds everyone's pods.
     pub(crate) async fn refresh(&mut self, cache: &Cache, pods: &Pods, recommender: &str) {
         let mut before = std::mem::take(self);
-        for stored in
-            cache.autoscalers().all().into_iter().filter(|stored| stored.is_served_by(recommender))
-        {
-            let known =
-                before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&stored.name));
+        for stored in cache.autoscalers().all().filter(|stored| stored.is_served_by(recommender)) {
+            let key = (stored.kind, stored.name.clone());
+            let known = before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&key));
             let (history, ledger) =
                 known.map(|known| (known.history, known.ledger)).unwrap_or_default();
             let names = self.0.entry(stored.namespace.clone()).or_default();
             names.insert(
-                stored.name.clone(),
-                Served { stored, target: Ok(()), pods: HashMap::new(), history, ledger },
+                key,
+                Served { stored, target: Ok(None), pods: HashMap::new(), history, ledger },
             );
         }
 
@@ -54,25 +58,27 @@ impl Roster {
             CONCURRENT_TARGET_CHECKS,
             async |served| {
                 if let Ok(model) = &served.stored.model {
-                    served.target = cache.check_target(&served.stored, model).await;
+                    served.target = cache.check_target(&served.stored, model).await.map(Some);
                 }
             },
         );
         checks.await;
 
-        for group in cache.claimed_groups(pods).await {
-            for pod in &group.pods {
-                for (stored, _) in group.claims.matching(&pod.labels) {
-                    if let Some(served) = self.get_mut(&stored.namespace, &stored.name) {
-                        served.pods.insert(pod.name.clone(), Arc::clone(pod));
-                    }
-                }
-            }
+        let mut found =
+            cache.pods_by_autoscaler(pods, |namespace| self.0.contains_key(namespace)).await;
+        for served in self.iter_mut() {
+            let pods = found.remove(&served.stored.uid).into_iter().flatten();
+            served.pods = pods.map(|pod| (pod.name.clone(), pod)).collect();
         }
     }
 
-    pub(crate) fn get_mut(&mut self, namespace: &str, name: &str) -> Option<&mut Served> {
-        self.0.get_mut(namespace)?.get_mut(name)
+    pub(crate) fn get_mut(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Option<&mut Served> {
+        self.0.get_mut(namespace)?.get_mut(&(kind, name.to_owned()))
     }
 
     pub(crate) fn in_namespace(&mut self, namespace: &str) -> impl Iterator<Item = &mut Served> {
@@ -97,15 +103,20 @@ impl Roster {
 }
 
 impl Served {
-    /// The names of the containers in the pods that are not on their way out.
-    pub(crate) fn running(&self) -> BTreeSet<&str> {
-        container_names(&self.pods)
+    pub(crate) fn managed(&self) -> Option<&ManagedPods> {
+        self.target.as_ref().ok()?.as_ref()?.pods.as_ref()
+    }
+
+    /// Whether a MultidimPodAutoscaler's usage is misleading, because few pods carry the load of many.
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.stored.kind == Kind::Multidim
+            && most_are_failing(self.pods.values().map(|pod| &pod.state))
     }
 
     /// Lets go of departed pods and long-removed containers. A target that cannot be found may
     /// be back in a moment, so then nothing is let go.
     pub(crate) fn tidy(&mut self, settings: &HistorySettings, now: Timestamp) {
-        if let (Ok(model), Ok(()), Some(ledger)) =
+        if let (Ok(model), Ok(_), Some(ledger)) =
             (&self.stored.model, &self.target, &mut self.ledger)
         {
             self.history.retire_pods(|pod| self.pods.contains_key(pod), now);
@@ -117,7 +128,8 @@ impl Served {
     }
 }
 
-fn container_names(pods: &HashMap<String, Arc<KnownPod>>) -> BTreeSet<&str> {
+/// The names of the containers in the pods that are not on their way out.
+pub(crate) fn container_names(pods: &HashMap<String, Arc<KnownPod>>) -> BTreeSet<&str> {
     let staying = pods.values().filter(|pod| pod.state.phase != Phase::Terminating);
     staying.flat_map(|pod| &pod.state.containers).map(|container| container.name.as_str()).collect()
 }

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{
-    checkpoint::{self, CheckpointObject},
-    vpa::{AutoscalerObject, StoredAutoscaler},
+    autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
+    checkpoint::{self, CheckpointObject, Subject},
 };
 use plimsoll_cluster::flags::{ComponentFlags, parse};
 use plimsoll_core::{
     Amounts, Recommendation,
-    learn::{EstimationSettings, HistorySettings, Sample, Situation, WorkloadHistory, recommend},
+    learn::{
+        Advice, EstimationSettings, HistorySettings, Sample, Situation, WorkloadHistory, recommend,
+    },
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -74,7 +76,8 @@ impl Replay {
             "spec": { "targetRef": { "kind": "Deployment", "name": "web" }, "resourcePolicy": case["resourcePolicy"] },
         });
         let mut replay = Self {
-            stored: typed::<AutoscalerObject>(&autoscaler).into_stored(flags.common().gates()),
+            stored: typed::<AutoscalerObject>(&autoscaler)
+                .into_stored(Kind::Vertical, flags.common().gates()),
             flags,
             history: WorkloadHistory::default(),
             now: case["now"].as_str().unwrap_or("2026-12-01T00:00:00Z").parse().unwrap(),
@@ -84,7 +87,7 @@ impl Replay {
         };
         for checkpoint in list(&case["checkpoints"]).iter().map(typed::<CheckpointObject>) {
             match restore(&checkpoint, &replay.flags.history(), replay.now) {
-                Ok(restored) => replay.history.adopt(checkpoint.container(), restored),
+                Ok((restored, _)) => replay.history.adopt(checkpoint.subject().container, restored),
                 Err(_) => replay.rejected_checkpoints.push(checkpoint.handle().name),
             }
         }
@@ -132,6 +135,7 @@ impl Replay {
             history: &self.history,
             running: &BTreeSet::new(),
             published: &Recommendation::default(),
+            workload: &Default::default(),
             now: self.now,
         };
         recommend(&situation, &self.flags.estimation()).recommendation
@@ -140,7 +144,7 @@ impl Replay {
     /// The status's `containerRecommendations`.
     fn published(&self) -> Value {
         let patch = self.stored.status_patch(
-            &self.recommendation(),
+            &Advice { recommendation: self.recommendation(), ..Advice::default() },
             &[],
             self.flags.memory_style(),
             self.now,
@@ -150,7 +154,12 @@ impl Replay {
 
     fn checkpoint(&self, container: &str) -> Value {
         let saved = self.history.container(container).unwrap().save(self.now);
-        checkpoint::new_object("name", "autoscaler", container, &saved, self.now)
+        checkpoint::new_object(
+            "name",
+            Subject { kind: Kind::Vertical, autoscaler: "web", container },
+            &saved,
+            self.now,
+        )
     }
 }
 

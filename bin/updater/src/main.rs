@@ -4,6 +4,7 @@ mod flags;
 mod metrics;
 mod pass;
 mod plan;
+mod scaler;
 mod skip;
 #[cfg(test)]
 mod vectors;

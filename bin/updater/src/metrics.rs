@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::{
     cache::Cache,
     metrics::{Family, Steps, size_label},
@@ -92,7 +93,7 @@ impl Metrics {
         self.counter_labels.retain(|labels| {
             let [_, _, name, namespace, reason @ ..] = labels.as_slice() else { return false };
             let counter = if reason.is_empty() { &self.evictions } else { &self.failures };
-            cache.autoscalers().get(namespace, name).is_some()
+            Kind::ALL.iter().any(|&kind| cache.autoscalers().get(kind, namespace, name).is_some())
                 || counter.remove_label_values(labels).is_err()
         });
     }

@@ -12,19 +12,24 @@ use kube::{
 use plimsoll_api::pod::KnownPod;
 use plimsoll_cluster::{
     Events, Pass, Process,
-    cache::{Cache, Constraints, Pods, Watches, watch_pods},
+    cache::{Cache, Constraints, Horizontals, Pods, Watches, watch_pods},
     describe,
+    flags::value,
     lease::Heartbeat,
-    status_code,
+    spawn_vital, status_code,
 };
 use plimsoll_core::update::{Trigger, assess};
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, timeout_at},
+};
 use tracing::{debug, info};
 
 use crate::{
     flags::Flags,
     metrics::Metrics,
-    plan::{Candidate, Plan, Rules, is_live},
+    plan::{Candidate, Plan, Rules, is_live, is_scaling},
+    scaler::Scaler,
     skip::Skip,
 };
 
@@ -36,11 +41,14 @@ pub(crate) struct Updater {
     rate_limit: Option<DefaultDirectRateLimiter>,
 
     client: Client,
-    cache: Cache,
+    cache: Arc<Cache>,
     pods: Arc<Pods>,
     constraints: Constraints,
     events: Events,
     metrics: Metrics,
+    /// Until the first pass starts it.
+    scaler: Option<Scaler>,
+    scaling: Option<AbortHandle>,
 
     /// The pods that were evicted and that the cache still shows as live.
     evicted: Vec<Arc<KnownPod>>,
@@ -48,6 +56,9 @@ pub(crate) struct Updater {
 
 impl Pass for Updater {
     async fn run(&mut self) {
+        if let Some(scaler) = self.scaler.take() {
+            self.scaling = Some(spawn_vital("the scaler", scaler.run()));
+        }
         let mut timer = self.metrics.steps.start();
         self.evicted.retain(|pod| current(&self.pods, pod).is_some());
         let groups = self.cache.claimed_groups(&self.pods).await;
@@ -76,6 +87,10 @@ impl Pass for Updater {
         self.metrics.report(&plan, &self.cache);
         timer.finish();
     }
+
+    async fn finish(&mut self) {
+        self.scaling.iter().for_each(AbortHandle::abort);
+    }
 }
 
 impl Updater {
@@ -90,20 +105,31 @@ impl Updater {
                 Heartbeat::new(process, namespace, &flags.admission_controller_status_lease_name);
             (lease, flags.admission_controller_status_lease_timeout)
         });
+        let (cache, events) = (Arc::new(Cache::start(process, watches)), || {
+            Events::new(process.client.clone(), "vpa-updater")
+        });
         Ok(Self {
             rules: Rules {
                 settings: flags.settings(),
                 min_replicas: flags.min_replicas,
                 tolerance: flags.eviction_tolerance,
+                rest_after_scaling: value::signed(flags.updater_interval),
             },
             interval: flags.updater_interval,
             admission,
             rate_limit: flags.eviction_quota().map(RateLimiter::direct),
             client: process.client.clone(),
-            cache: Cache::start(process, watches),
+            scaler: Some(Scaler::new(
+                Arc::clone(&cache),
+                Horizontals::start(watches),
+                events(),
+                flags.updater_interval,
+            )),
+            scaling: None,
+            cache,
             pods: watch_pods(watches, |_, _| ()),
             constraints: Constraints::start(watches),
-            events: Events::new(process.client.clone(), "vpa-updater"),
+            events: events(),
             metrics: Metrics::new(&process.registry)?,
             evicted: Vec::new(),
         })
@@ -172,10 +198,7 @@ impl Updater {
 
     /// The plan may be as old as the wait for the rate limit.
     fn still_wanted(&self, candidate: &Candidate, pod: &KnownPod) -> bool {
-        let planned = &candidate.autoscaler;
-        let stored = self.cache.autoscalers().get(&planned.namespace, &planned.name);
-        stored.is_some_and(|stored| {
-            let same_spec = stored.uid == planned.uid && stored.generation == planned.generation;
+        self.cache.autoscalers().latest(&candidate.autoscaler).is_some_and(|stored| {
             stored.model.as_ref().is_ok_and(|model| {
                 let (surroundings, now) = (self.constraints.of(&pod.namespace), Timestamp::now());
                 let again = assess(
@@ -186,7 +209,9 @@ impl Updater {
                     &self.rules.settings,
                     now,
                 );
-                same_spec && again.trigger.is_some() && again.meets_eviction_requirements
+                !is_scaling(&stored, &self.rules, now)
+                    && again.trigger.is_some()
+                    && again.meets_eviction_requirements
             })
         })
     }

@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{
+    autoscaler::StoredAutoscaler,
     pod::{KnownPod, is_ignored},
-    vpa::StoredAutoscaler,
 };
 use plimsoll_cluster::cache::{Constraints, PodGroup};
 use plimsoll_core::{
@@ -23,6 +23,7 @@ pub(crate) struct Rules {
     pub(crate) settings: UpdateSettings,
     pub(crate) min_replicas: u32,
     pub(crate) tolerance: f64,
+    pub(crate) rest_after_scaling: SignedDuration,
 }
 
 #[derive(Default)]
@@ -42,6 +43,7 @@ pub(crate) struct Candidate {
     mode: UpdateMode,
     min_replicas: u32,
     allowance: usize,
+    scaling: bool,
 }
 
 /// One autoscaler's pods in one pass.
@@ -108,6 +110,7 @@ impl Plan {
                     mode: model.mode,
                     min_replicas: model.min_replicas.unwrap_or(rules.min_replicas),
                     allowance: plan.allowances.len() - 1,
+                    scaling: is_scaling(stored, rules, now),
                 }));
             }
         }
@@ -132,6 +135,9 @@ impl Plan {
         }
         if matches!(candidate.mode, UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate) {
             return Err(Skip::InPlaceMode(candidate.mode.name()));
+        }
+        if candidate.scaling {
+            return Err(Skip::Scaling);
         }
         if !candidate.assessment.meets_eviction_requirements {
             return Err(Skip::EvictionRequirements);
@@ -159,4 +165,12 @@ impl Plan {
 
 pub(crate) fn is_live(pod: &KnownPod) -> bool {
     pod.node.is_some() && matches!(pod.state.phase, Phase::Pending | Phase::Running)
+}
+
+/// Whether the autoscaler's replicas are about to change, or just have.
+pub(crate) fn is_scaling(stored: &StoredAutoscaler, rules: &Rules, now: Timestamp) -> bool {
+    stored.replicas.as_ref().is_some_and(|replicas| {
+        let recent = |time| now.duration_since(time) < rules.rest_after_scaling;
+        replicas.desired != replicas.current || replicas.last_scale_time.is_some_and(recent)
+    })
 }

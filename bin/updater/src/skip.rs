@@ -10,6 +10,8 @@ pub(crate) enum Skip {
         "mode {0} asks for an in-place resize, which Plimsoll does not do; only new pods are sized"
     )]
     InPlaceMode(&'static str),
+    #[error("the number of replicas is changing")]
+    Scaling,
     #[error("no container meets the evictionRequirements")]
     EvictionRequirements,
     #[error(transparent)]
@@ -30,6 +32,7 @@ impl Skip {
         match self {
             Self::Ignored => "PodIgnored",
             Self::InPlaceMode(_) => "InPlaceResizeSkipped",
+            Self::Scaling => "ReplicasChanging",
             Self::EvictionRequirements => "EvictionRequirementsUnmet",
             Self::Allowance(Refusal::TooFewReplicas { .. } | Refusal::NoneDesired) => {
                 "TooFewReplicas"

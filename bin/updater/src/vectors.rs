@@ -2,8 +2,8 @@
 
 use plimsoll_api::{
     LimitRangeObject,
+    autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
     pod::PodObject,
-    vpa::{AutoscalerObject, StoredAutoscaler},
 };
 use plimsoll_cluster::flags::{ComponentFlags, parse};
 use plimsoll_core::{
@@ -39,7 +39,7 @@ fn judge(case: &Value) -> (Assessment, Recommendation) {
         parse::<Flags>(["updater".to_owned()].into_iter().chain(given).chain(gates)).unwrap();
 
     let StoredAutoscaler { model, recommendation, .. } =
-        typed::<AutoscalerObject>(&case["vpa"]).into_stored(flags.common().gates());
+        typed::<AutoscalerObject>(&case["vpa"]).into_stored(Kind::Vertical, flags.common().gates());
     let ranges: Vec<LimitRangeObject> = typed(&case["limitRanges"]);
     let surroundings =
         Surroundings { limit_ranges: ranges.iter().map(LimitRangeObject::rules).collect() };
@@ -83,7 +83,9 @@ fn every_vector_without_a_quirk_matches() {
         let status = json!({ "status": { "recommendation": expected["cappedRecommendation"] } });
         assert_eq!(
             capped,
-            typed::<AutoscalerObject>(&status).into_stored(Default::default()).recommendation,
+            typed::<AutoscalerObject>(&status)
+                .into_stored(Kind::Vertical, Default::default())
+                .recommendation,
             "{name}"
         );
     }

@@ -3,28 +3,45 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{checkpoint::VerticalPodAutoscalerCheckpoint, vpa::VerticalPodAutoscaler};
+use crate::{
+    autoscaler::{EffectiveVerticalPodAutoscaler, MultidimPodAutoscaler, VerticalPodAutoscaler},
+    checkpoint::{MultidimPodAutoscalerCheckpoint, VerticalPodAutoscalerCheckpoint},
+};
 
 /// The API server demands this of every CRD in a `k8s.io` group.
 const API_APPROVAL: &str = "https://github.com/kubernetes/kubernetes/pull/63797";
 
 /// Each CRD as a JSON object.
 pub fn custom_resource_definitions() -> Vec<Value> {
-    let mut autoscaler = json!(VerticalPodAutoscaler::crd());
-    conform(&mut autoscaler, false);
-
-    // A checkpoint is written whole, with null for a time that it does not have.
-    let mut checkpoint = json!(VerticalPodAutoscalerCheckpoint::crd());
-    conform(&mut checkpoint, true);
-    let version = &mut checkpoint["spec"]["versions"][0];
-    remove(version, "subresources");
-    remove(&mut version["schema"]["openAPIV3Schema"], "required");
-
-    [autoscaler, checkpoint].map(finish).into()
+    vec![
+        with_retired_version(approved(plain(json!(VerticalPodAutoscaler::crd())))),
+        with_retired_version(approved(checkpoint(json!(VerticalPodAutoscalerCheckpoint::crd())))),
+        approved(plain(json!(MultidimPodAutoscaler::crd()))),
+        approved(checkpoint(json!(MultidimPodAutoscalerCheckpoint::crd()))),
+        plain(json!(EffectiveVerticalPodAutoscaler::crd())),
+    ]
 }
 
-fn finish(mut crd: Value) -> Value {
+fn plain(mut crd: Value) -> Value {
+    conform(&mut crd, false);
+    crd
+}
+
+/// A checkpoint is written whole, with null for a time that it does not have.
+fn checkpoint(mut crd: Value) -> Value {
+    conform(&mut crd, true);
+    let version = &mut crd["spec"]["versions"][0];
+    remove(version, "subresources");
+    remove(&mut version["schema"]["openAPIV3Schema"], "required");
+    crd
+}
+
+fn approved(mut crd: Value) -> Value {
     crd["metadata"]["annotations"] = json!({ "api-approved.kubernetes.io": API_APPROVAL });
+    crd
+}
+
+fn with_retired_version(mut crd: Value) -> Value {
     // A cluster that once stored this version refuses a CRD that does not list it.
     let retired = json!({
         "name": "v1beta2",
@@ -44,7 +61,8 @@ fn conform(node: &mut Value, nullable_times: bool) {
             fields.retain(|key, value| match key.as_str() {
                 "nullable" => nullable_times && is_time,
                 "format" => value != "double",
-                "title" | "default" => false,
+                "title" => false,
+                "default" => !value.is_null(),
                 _ => value.as_array().is_none_or(|list| !list.is_empty()),
             });
             if fields.contains_key("x-kubernetes-int-or-string") {
@@ -52,6 +70,10 @@ fn conform(node: &mut Value, nullable_times: bool) {
             }
             if let Some(minimum) = fields.get("minimum").and_then(Value::as_f64) {
                 fields.insert("minimum".into(), json!(minimum as i64));
+            }
+            for borrowed in ["metrics", "behavior", "currentMetrics"] {
+                let inner = fields.get_mut(borrowed).and_then(Value::as_object_mut);
+                inner.into_iter().flat_map(|inner| inner.values_mut()).for_each(drop_descriptions);
             }
             fields.values_mut().for_each(|value| conform(value, nullable_times));
         }
@@ -61,6 +83,15 @@ fn conform(node: &mut Value, nullable_times: bool) {
         }
         _ => {}
     }
+}
+
+/// Kubernetes documents the types that are borrowed from it.
+fn drop_descriptions(node: &mut Value) {
+    remove(node, "description");
+    node.as_object_mut()
+        .into_iter()
+        .flat_map(|fields| fields.values_mut())
+        .for_each(drop_descriptions);
 }
 
 fn remove(object: &mut Value, key: &str) {

@@ -3,6 +3,7 @@
 //! The types that users write are complete, and the CRDs are generated from them. Objects that
 //! Plimsoll only reads name just the fields it needs, so the rest is skipped while parsing.
 
+pub mod autoscaler;
 pub mod checkpoint;
 mod crd;
 mod gates;
@@ -11,7 +12,6 @@ mod metadata;
 pub mod pod;
 mod quantity;
 pub mod replica_goal;
-pub mod vpa;
 pub mod workload;
 
 pub use crd::custom_resource_definitions;

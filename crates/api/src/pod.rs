@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use kube::core::ApiResource;
-use plimsoll_core::{Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec};
+use plimsoll_core::{
+    Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec,
+    replicas::{Readiness, ReadyStatus, ReplicaPod},
+};
 use serde::Deserialize;
 
 use crate::{
@@ -64,7 +67,16 @@ struct ContainerObject {
 struct Status {
     phase: String,
     start_time: Option<Timestamp>,
+    conditions: Option<Vec<Condition>>,
     container_statuses: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -72,6 +84,8 @@ struct Status {
 struct ContainerStatus {
     name: String,
     resources: Option<ResourcesObject>,
+    ready: bool,
+    restart_count: i64,
     state: State,
     last_state: State,
 }
@@ -98,10 +112,27 @@ pub struct KnownPod {
     pub labels: Labels,
     pub controller: Option<Owner>,
     pub node: Option<String>,
+    pub created_at: Option<Timestamp>,
     pub state: Pod,
 }
 
 impl KnownPod {
+    pub fn for_replicas(&self) -> ReplicaPod {
+        let Pod { submitted, containers, phase, started_at, ready } = &self.state;
+        let containers = containers.iter().map(|each| (each.name.clone(), each.requests));
+        let sidecars = submitted.init_containers.iter().filter(|each| each.sidecar);
+        ReplicaPod {
+            name: self.name.clone(),
+            phase: *phase,
+            started_at: *started_at,
+            ready: *ready,
+            requests: containers
+                .chain(sidecars.map(|each| (each.name.clone(), each.resources.requests)))
+                .collect(),
+            pod_requests: submitted.resources.as_ref().map(|pod| pod.requests).unwrap_or_default(),
+        }
+    }
+
     pub fn object_reference(&self) -> ObjectReference {
         object_reference(
             ApiResource::erase::<core::Pod>(&()),
@@ -155,6 +186,7 @@ impl PodObject {
                 .collect(),
             init_containers: init_containers
                 .map(|each| InitContainer {
+                    name: each.name.clone(),
                     sidecar: each.restart_policy.as_deref() == Some("Always"),
                     resources: resources(each),
                 })
@@ -178,7 +210,9 @@ impl PodObject {
             containers.push(ContainerState {
                 name: name.clone(),
                 requests: resources.requests,
+                memory_limit: resources.limits.amounts().memory,
                 last_oom,
+                failing: status.is_some_and(|status| !status.ready && status.restart_count > 0),
             });
         }
         if let Some(annotations) = &self.metadata.annotations {
@@ -195,10 +229,30 @@ impl PodObject {
             namespace: self.metadata.namespace,
             name: self.metadata.name,
             uid: self.metadata.uid,
+            created_at: self.metadata.creation_timestamp,
             labels: self.metadata.labels.unwrap_or_default(),
             node: self.spec.node_name.filter(|node| !node.is_empty()),
-            state: Pod { submitted: spec, containers, phase, started_at: status.start_time },
+            state: Pod {
+                submitted: spec,
+                containers,
+                phase,
+                started_at: status.start_time,
+                ready: status.readiness(),
+            },
         }
+    }
+}
+
+impl Status {
+    fn readiness(&self) -> Option<Readiness> {
+        let ready =
+            self.conditions.iter().flatten().find(|condition| condition.r#type == "Ready")?;
+        let status = match ready.status.as_str() {
+            "True" => ReadyStatus::True,
+            "False" => ReadyStatus::False,
+            _ => ReadyStatus::Unknown,
+        };
+        Some(Readiness { status, since: ready.last_transition_time })
     }
 }
 

@@ -3,9 +3,10 @@
 
 use plimsoll_api::{
     FeatureGates,
-    checkpoint::names,
-    vpa::{AutoscalerObject, ConditionType, Finding, MemoryStyle, Verdict, review},
+    autoscaler::{AutoscalerObject, ConditionType, Finding, Kind, MemoryStyle, Verdict, review},
+    checkpoint::Subject,
 };
+use plimsoll_core::learn::Advice;
 use serde_json::{Value, json};
 
 const CLOSED: FeatureGates = FeatureGates { per_vpa_config: false, in_place: false };
@@ -76,8 +77,8 @@ fn each_fault_is_denied_by_its_field_and_makes_a_stored_autoscaler_invalid() {
             with_policy(json!({ "memoryAggregationIntervalCount": 0 })),
         ),
     ] {
-        assert_eq!(fields(review(&object(&autoscaler), None, OPEN)), [field]);
-        assert!(object(&autoscaler).into_stored(OPEN).model.is_err(), "{field}");
+        assert_eq!(fields(review(Kind::Vertical, &object(&autoscaler), None, OPEN)), [field]);
+        assert!(object(&autoscaler).into_stored(Kind::Vertical, OPEN).model.is_err(), "{field}");
     }
 }
 
@@ -85,7 +86,7 @@ fn each_fault_is_denied_by_its_field_and_makes_a_stored_autoscaler_invalid() {
 fn memory_in_tenths_of_a_gibibyte_is_rounded_up() {
     for spelling in ["1.2Gi", "1288490188800m"] {
         let stored = object(&with_policy(json!({ "minAllowed": { "memory": spelling } })))
-            .into_stored(CLOSED);
+            .into_stored(Kind::Vertical, CLOSED);
         assert_eq!(stored.model.unwrap().policy("app").min_allowed.memory, Some(1_288_490_189));
     }
 }
@@ -108,10 +109,13 @@ fn what_is_denied_when_added_draws_a_warning_once_stored() {
         ("spec.startupBoost", with_spec(json!({ "startupBoost": {} }))),
     ] {
         let (new, plain) = (object(&autoscaler), object(&with_spec(json!({}))));
-        assert_eq!(fields(review(&new, Some(&plain), CLOSED)), [field]);
-        let verdict = review(&new, Some(&new), CLOSED);
+        assert_eq!(fields(review(Kind::Vertical, &new, Some(&plain), CLOSED)), [field]);
+        let verdict = review(Kind::Vertical, &new, Some(&new), CLOSED);
         assert_eq!((verdict.errors.len(), verdict.warnings.len()), (0, 1), "{field}");
-        assert_eq!(new.into_stored(CLOSED).model.unwrap().policy("app").oom_min_bump, None);
+        assert_eq!(
+            new.into_stored(Kind::Vertical, CLOSED).model.unwrap().policy("app").oom_min_bump,
+            None
+        );
     }
 }
 
@@ -126,10 +130,10 @@ fn a_status_is_written_only_when_it_changes_and_keeps_others_conditions() {
         "recommendation": { "containerRecommendations": [{ "containerName": "app", "target": { "cpu": "1000m" } }] },
         "conditions": [condition("Audited", "True", then), condition("RecommendationProvided", "True", then)],
     });
-    let stored = object(&autoscaler).into_stored(CLOSED);
+    let stored = object(&autoscaler).into_stored(Kind::Vertical, CLOSED);
     let patch = |findings: &[Finding]| {
         stored.status_patch(
-            &stored.recommendation,
+            &Advice { recommendation: stored.recommendation.clone(), ..Advice::default() },
             findings,
             MemoryStyle::Exact,
             now.parse().unwrap(),
@@ -150,6 +154,9 @@ fn a_status_is_written_only_when_it_changes_and_keeps_others_conditions() {
 
 #[test]
 fn checkpoint_names_that_collide_or_are_too_long_end_in_a_hash() {
+    let names = |autoscaler: &str, container| {
+        Subject { kind: Kind::Vertical, autoscaler, container }.names()
+    };
     let (first, second) = (names("a-b", "c"), names("a", "b-c"));
     assert_eq!((first[0].as_str(), second[0].as_str()), ("a-b-c", "a-b-c"));
     assert_ne!(first[1], second[1]);

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result,
     core::Collector,
 };
 
@@ -28,6 +28,10 @@ impl<'a> Family<'a> {
 
     pub fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntGaugeVec> {
         self.register(IntGaugeVec::new(Opts::new(name, help).namespace(self.prefix), labels)?)
+    }
+
+    pub fn float_gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+        self.register(GaugeVec::new(Opts::new(name, help).namespace(self.prefix), labels)?)
     }
 
     pub fn histogram(

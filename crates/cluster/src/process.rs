@@ -10,6 +10,7 @@ use tokio::{
     runtime::Builder,
     signal::unix::{SignalKind, signal},
     sync::watch,
+    task::AbortHandle,
 };
 use tracing::{error, info};
 
@@ -129,15 +130,17 @@ fn stop_on_signal() -> anyhow::Result<watch::Receiver<bool>> {
 }
 
 /// Runs a task that never ends. Should it panic, the process exits rather than act on a frozen view.
-pub(crate) fn spawn_vital<T: Send + 'static>(
+pub fn spawn_vital<T: Send + 'static>(
     name: &'static str,
     task: impl Future<Output = T> + Send + 'static,
-) {
+) -> AbortHandle {
     let task = tokio::spawn(task);
+    let handle = task.abort_handle();
     tokio::spawn(async move {
         if task.await.is_err_and(|error| error.is_panic()) {
             error!("{name} has failed");
             std::process::exit(1);
         }
     });
+    handle
 }

@@ -4,7 +4,11 @@ use std::{collections::BTreeSet, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Amounts, PerResource, Resource, learn::{EstimatorSource, RankedEstimator, Stabilisation}, replicas::ReplicaGoal};
+use crate::{
+    Amounts, PerResource, Resource,
+    learn::{EstimatorSource, RankedEstimator, Stabilisation},
+    replicas::ReplicaGoal,
+};
 
 /// An object that owns pods, directly or not, within some namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -120,7 +124,8 @@ static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
     oom_bump_ratio: None,
     oom_min_bump: None,
     memory_window: None,
-    memory_window_count: None, stabilisation: None,
+    memory_window_count: None,
+    stabilisation: None,
 };
 
 impl Default for ContainerPolicy {
@@ -146,9 +151,16 @@ impl Autoscaler {
     }
 
     /// Whether an external estimator gives this very estimate.
-    pub(crate) fn is_external_estimate(&self, container: &str, resource: Resource, estimate: Option<i64>) -> bool {
+    pub(crate) fn is_external_estimate(
+        &self,
+        container: &str,
+        resource: Resource,
+        estimate: Option<i64>,
+    ) -> bool {
         self.estimators.iter().any(|estimator| match &estimator.source {
-            EstimatorSource::External(given) => given.container(container).is_some_and(|given| given.target[resource] == estimate),
+            EstimatorSource::External(given) => {
+                given.container(container).is_some_and(|given| given.target[resource] == estimate)
+            }
             _ => false,
         })
     }

@@ -19,7 +19,9 @@ pub mod update;
 pub use autoscaler::{
     Autoscaler, ContainerPolicy, Direction, EvictionRequirement, UpdateMode, WorkloadRef, governing,
 };
-pub use pod::{Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec, most_are_failing};
+pub use pod::{
+    Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec, most_are_failing,
+};
 pub use quantity::{Format, Quantity, QuantityError};
 pub use recommendation::{ContainerRecommendation, Recommendation};
 pub use resource::{Amounts, PerResource, Quantities, Requirements, Resource};

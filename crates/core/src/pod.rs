@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Quantities, Requirements};
+use crate::{Quantities, Requirements, replicas::Readiness};
 
 /// The resources that a pod asks for when it is submitted.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +22,7 @@ pub struct Container {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct InitContainer {
+    pub name: String,
     /// Whether it keeps running beside the containers.
     pub sidecar: bool,
     pub resources: Requirements,
@@ -35,8 +36,7 @@ pub struct Pod {
     pub containers: Vec<ContainerState>,
     pub phase: Phase,
     pub started_at: Option<Timestamp>,
-    /// Whether it is ready, and since when that has been so.
-    pub ready: Option<(bool, Option<Timestamp>)>,
+    pub ready: Option<Readiness>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,9 @@ impl Pod {
 /// about what the workload needs.
 pub fn most_are_failing<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> bool {
     let live = pods.into_iter().filter(|pod| matches!(pod.phase, Phase::Pending | Phase::Running));
-    live.map(|pod| if pod.containers.iter().any(|container| container.failing) { 1 } else { -1 }).sum::<i64>() > 0
+    live.map(|pod| if pod.containers.iter().any(|container| container.failing) { 1 } else { -1 })
+        .sum::<i64>()
+        > 0
 }
 
 impl OomKill {

@@ -102,6 +102,11 @@ impl UsageSource {
         self.kubelets.read(nodes).await
     }
 
+    /// Whether the last reading came from `metrics.k8s.io`.
+    pub fn is_metrics_api(&self) -> bool {
+        self.using == Some(Choice::MetricsApi)
+    }
+
     /// `None` hands over to the kubelets. A metrics API that is registered but down does not.
     async fn read_metrics_api(&self) -> Option<Reading> {
         let problem = match timeout(METRICS_API_TIMEOUT, self.metrics_api.read()).await {

@@ -11,7 +11,7 @@ use kube::{
     Api,
     api::{Patch, PatchParams, PostParams},
 };
-use plimsoll_api::vpa;
+use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::{Process, Scope, home_namespace, status_code};
 use serde_json::{Value, json};
 use tracing::info;
@@ -107,22 +107,17 @@ impl Registration {
             Scope::AllBut(ignored) if ignored.is_empty() => json!([]),
             Scope::AllBut(ignored) => by_name("NotIn", json!(ignored)),
         };
-        let autoscalers = vpa::api_resource();
+        let pods = json!({ "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"] });
+        let autoscalers = Kind::ALL.map(Kind::api_resource).map(|resource| {
+            json!({ "operations": ["CREATE", "UPDATE"], "apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural] })
+        });
         json!({
             "metadata": { "name": flags.webhook_config_name, "labels": flags.webhook_labels.clone().unwrap_or_default() },
             "webhooks": [{
                 "name": "vpa.k8s.io",
                 "admissionReviewVersions": ["v1"],
                 "clientConfig": client,
-                "rules": [
-                    { "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"] },
-                    {
-                        "operations": ["CREATE", "UPDATE"],
-                        "apiGroups": [autoscalers.group],
-                        "apiVersions": ["*"],
-                        "resources": [autoscalers.plural],
-                    },
-                ],
+                "rules": ([&[pods][..], &autoscalers].concat()),
                 "namespaceSelector": { "matchExpressions": namespaces },
                 "failurePolicy": if flags.webhook_failure_policy_fail { "Fail" } else { "Ignore" },
                 "sideEffects": "None",

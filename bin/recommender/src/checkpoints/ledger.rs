@@ -5,11 +5,14 @@ use std::{collections::BTreeMap, time::Instant};
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 use plimsoll_api::{
-    checkpoint::{self, CheckpointHandle, CheckpointObject},
-    vpa::StoredAutoscaler,
+    autoscaler::StoredAutoscaler,
+    checkpoint::{self, CheckpointHandle, CheckpointObject, Family, Subject},
 };
 use plimsoll_cluster::{describe, status_code};
-use plimsoll_core::learn::{ContainerHistory, HistorySettings, Unsaved, WorkloadHistory};
+use plimsoll_core::{
+    learn::{ContainerHistory, HistorySettings, SavedHistory, Unsaved, WorkloadHistory},
+    replicas::SavedMemory,
+};
 use tracing::{info, warn};
 
 use super::store::Store;
@@ -23,6 +26,8 @@ pub(crate) struct Ledger {
     handles: BTreeMap<String, CheckpointHandle>,
     to_delete: Vec<CheckpointHandle>,
     written_at: Option<Instant>,
+    /// What was read, or is to be written, of the replica decisions.
+    pub(crate) replicas: Option<SavedMemory>,
 }
 
 impl Ledger {
@@ -33,9 +38,12 @@ impl Ledger {
         history: &mut WorkloadHistory,
         settings: &HistorySettings,
     ) {
-        let (container, handle) = (checkpoint.container(), checkpoint.handle());
+        let (container, handle) = (checkpoint.subject().container, checkpoint.handle());
         match restore(checkpoint, settings, Timestamp::now()) {
-            Ok(restored) => history.adopt(container, restored),
+            Ok((restored, replicas)) => {
+                history.adopt(container, restored);
+                self.replicas = self.replicas.take().or(replicas);
+            }
             Err(error) => {
                 warn!(namespace = checkpoint.namespace(), checkpoint = handle.name, %error, "skipping a corrupt checkpoint")
             }
@@ -103,12 +111,14 @@ impl Ledger {
         settings: &HistorySettings,
     ) -> anyhow::Result<()> {
         let namespace = &autoscaler.namespace;
-        let mut free_names = checkpoint::names(&autoscaler.name, container);
+        let subject = Subject { kind: autoscaler.kind, autoscaler: &autoscaler.name, container };
+        let (family, mut free_names) = (Family::of(subject.kind), subject.names());
         for _ in 0..ATTEMPTS {
             let now = Timestamp::now();
             let Some(saved) = history.container(container).map(|history| history.save(now)) else {
                 return Ok(());
             };
+            let saved = SavedHistory { replicas: self.replicas.clone(), ..saved };
             let (name, written) = match self.handles.get(container) {
                 Some(handle) => (
                     handle.name.clone(),
@@ -118,9 +128,8 @@ impl Ledger {
                     let name = free_names
                         .first()
                         .ok_or_else(|| anyhow!("every name it may take belongs to another"))?;
-                    let object =
-                        checkpoint::new_object(name, &autoscaler.name, container, &saved, now);
-                    (name.clone(), store.create(namespace, &object).await)
+                    let object = checkpoint::new_object(name, subject, &saved, now);
+                    (name.clone(), store.create(family, namespace, &object).await)
                 }
             };
             match written {
@@ -132,19 +141,17 @@ impl Ledger {
                 Err(error) if matches!(status_code(&error), Some(404 | 409)) => {}
                 Err(error) => return Err(error.into()),
             }
-            let found = store.get(namespace, &name).await?;
+            let found = store.get(family, namespace, &name).await?;
             self.handles.remove(container);
             match found {
-                Some(ours)
-                    if (ours.autoscaler(), ours.container()) == (&autoscaler.name, container) =>
-                {
+                Some(ours) if ours.subject() == subject => {
                     self.take_in(&ours, history, settings);
                 }
                 Some(_) => free_names.retain(|free| *free != name),
                 None => {}
             }
         }
-        bail!("it keeps changing, or its namespace is gone")
+        bail!("it keeps changing, or its namespace or its CRD is gone")
     }
 }
 
@@ -152,9 +159,10 @@ pub(crate) fn restore(
     checkpoint: &CheckpointObject,
     settings: &HistorySettings,
     now: Timestamp,
-) -> anyhow::Result<ContainerHistory> {
-    if checkpoint.container().is_empty() {
+) -> anyhow::Result<(ContainerHistory, Option<SavedMemory>)> {
+    if checkpoint.subject().container.is_empty() {
         bail!("it names no container");
     }
-    Ok(ContainerHistory::restore(&checkpoint.history()?, settings, now)?)
+    let saved = checkpoint.history()?;
+    Ok((ContainerHistory::restore(&saved, settings, now)?, saved.replicas))
 }

@@ -10,8 +10,8 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use plimsoll_api::checkpoint::CheckpointObject;
-use plimsoll_cluster::{Process, Scope, cache::Cache, describe};
+use plimsoll_api::checkpoint::{CheckpointObject, Family, Subject};
+use plimsoll_cluster::{Process, Scope, cache::Cache, describe, status_code};
 use plimsoll_core::learn::{HistorySettings, Unsaved, WorkloadHistory};
 use tracing::{info, warn};
 
@@ -51,17 +51,15 @@ impl Checkpoints {
     /// Reads the checkpoints of the autoscalers that are new to the roster. The error is for users.
     pub(crate) async fn load(&self, roster: &mut Roster) -> Result<(), String> {
         let unread = roster.iter().filter(|served| served.ledger.is_none());
-        let namespaces: BTreeSet<String> =
-            unread.map(|served| served.stored.namespace.clone()).collect();
-        let lists: Vec<Option<&str>> = match namespaces.len() {
-            ..=MOST_SEPARATE_LISTS => {
-                namespaces.iter().map(|namespace| Some(namespace.as_str())).collect()
-            }
-            _ => vec![None],
-        };
+        let mut lists: BTreeSet<_> = unread
+            .map(|served| (Family::of(served.stored.kind), Some(served.stored.namespace.clone())))
+            .collect();
+        if lists.len() > MOST_SEPARATE_LISTS {
+            lists = lists.into_iter().map(|(family, _)| (family, None)).collect();
+        }
         let mut outcome = Ok(());
-        for namespace in lists {
-            if let Err(error) = self.load_from(namespace, roster).await {
+        for (family, namespace) in lists {
+            if let Err(error) = self.load_from(family, namespace.as_deref(), roster).await {
                 let error = describe(&error);
                 warn!(
                     namespace,
@@ -73,24 +71,31 @@ impl Checkpoints {
         outcome
     }
 
-    async fn load_from(&self, namespace: Option<&str>, roster: &mut Roster) -> kube::Result<()> {
-        let mut ledgers: HashMap<(String, String), Ledger> = HashMap::new();
+    async fn load_from(
+        &self,
+        family: Family,
+        namespace: Option<&str>,
+        roster: &mut Roster,
+    ) -> kube::Result<()> {
+        let mut by_uid: HashMap<String, Ledger> = HashMap::new();
         let restore = |checkpoint: CheckpointObject| {
-            if let Some(Served { ledger: None, history, .. }) =
-                roster.get_mut(checkpoint.namespace(), checkpoint.autoscaler())
+            let Subject { kind, autoscaler, .. } = checkpoint.subject();
+            if let Some(Served { stored, ledger: None, history, .. }) =
+                roster.get_mut(kind, checkpoint.namespace(), autoscaler)
             {
-                let key = (checkpoint.namespace().to_owned(), checkpoint.autoscaler().to_owned());
-                ledgers.entry(key).or_default().take_in(&checkpoint, history, &self.settings);
+                by_uid.entry(stored.uid.clone()).or_default().take_in(
+                    &checkpoint,
+                    history,
+                    &self.settings,
+                );
             }
         };
-        self.store.list(namespace, restore).await?;
+        self.store.list(family, namespace, restore).await?;
         for Served { stored, ledger, .. } in roster.iter_mut() {
-            if ledger.is_none() && namespace.is_none_or(|namespace| namespace == stored.namespace) {
-                *ledger = Some(
-                    ledgers
-                        .remove(&(stored.namespace.clone(), stored.name.clone()))
-                        .unwrap_or_default(),
-                );
+            let listed = Family::of(stored.kind) == family
+                && namespace.is_none_or(|namespace| namespace == stored.namespace);
+            if ledger.is_none() && listed {
+                *ledger = Some(by_uid.remove(&stored.uid).unwrap_or_default());
             }
         }
         Ok(())
@@ -124,24 +129,32 @@ impl Checkpoints {
         }
         self.collected_at = Instant::now();
         let mut suspects = Vec::new();
-        let note = |checkpoint: CheckpointObject| {
-            let namespace = checkpoint.namespace();
+        let mut note = |checkpoint: CheckpointObject| {
+            let (namespace, Subject { kind, autoscaler, .. }) =
+                (checkpoint.namespace(), checkpoint.subject());
             if self.scope.contains(namespace)
-                && cache.autoscalers().get(namespace, checkpoint.autoscaler()).is_none()
+                && cache.autoscalers().get(kind, namespace, autoscaler).is_none()
             {
                 suspects.push((
+                    kind,
                     namespace.to_owned(),
-                    checkpoint.autoscaler().to_owned(),
+                    autoscaler.to_owned(),
                     checkpoint.handle(),
                 ));
             }
         };
-        if let Err(error) = self.store.list(self.scope.namespace(), note).await {
-            warn!(error = describe(&error), "cannot list checkpoints to collect");
+        for family in Family::ALL {
+            match self.store.list(family, self.scope.namespace(), &mut note).await {
+                // Under the Vertical Pod Autoscaler's own RBAC.
+                Err(error) if family == Family::Multidim && status_code(&error) == Some(403) => {}
+                Err(error) => warn!(error = describe(&error), "cannot list checkpoints to collect"),
+                Ok(()) => {}
+            }
         }
-        for (namespace, autoscaler, handle) in suspects {
+        for (kind, namespace, autoscaler, handle) in suspects {
             // The cache may lag, and a deleted history does not come back.
-            let collected = match self.store.autoscaler_exists(&namespace, &autoscaler).await {
+            let collected = match self.store.autoscaler_exists(kind, &namespace, &autoscaler).await
+            {
                 Ok(true) => continue,
                 Ok(false) => self.store.delete(&namespace, &handle).await,
                 Err(error) => Err(error),

@@ -9,10 +9,10 @@ use kube::{
     core::{ListMeta, Request},
 };
 use plimsoll_api::{
-    checkpoint::{self, CheckpointHandle, CheckpointObject},
-    vpa,
+    autoscaler::Kind,
+    checkpoint::{CheckpointHandle, CheckpointObject, Family},
 };
-use plimsoll_cluster::unless_missing;
+use plimsoll_cluster::{status_code, unless_missing};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -40,12 +40,19 @@ impl Store {
     /// Hands over each checkpoint of a namespace or of the cluster, holding one page at a time.
     pub(super) async fn list(
         &self,
+        family: Family,
         namespace: Option<&str>,
         mut visit: impl FnMut(CheckpointObject),
     ) -> kube::Result<()> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         loop {
-            let page: Page = self.send(requests(namespace).list(&params)).await?;
+            let page: Page = match self.send(requests(family, namespace).list(&params)).await {
+                // A cluster may have the other kinds' CRDs and not this one.
+                Err(error) if family == Family::Multidim && status_code(&error) == Some(404) => {
+                    return Ok(());
+                }
+                page => page?,
+            };
             for item in page.items {
                 match serde_json::from_str(item.get()) {
                     Ok(checkpoint) => visit(checkpoint),
@@ -61,18 +68,22 @@ impl Store {
 
     pub(super) async fn get(
         &self,
+        family: Family,
         namespace: &str,
         name: &str,
     ) -> kube::Result<Option<CheckpointObject>> {
-        unless_missing(self.send(requests(Some(namespace)).get(name, &GetParams::default())).await)
+        unless_missing(
+            self.send(requests(family, Some(namespace)).get(name, &GetParams::default())).await,
+        )
     }
 
     pub(super) async fn create(
         &self,
+        family: Family,
         namespace: &str,
         object: &Value,
     ) -> kube::Result<CheckpointHandle> {
-        let request = requests(Some(namespace))
+        let request = requests(family, Some(namespace))
             .create(&PostParams::default(), object.to_string().into_bytes());
         Ok(self.send::<CheckpointObject>(request).await?.handle())
     }
@@ -85,8 +96,11 @@ impl Store {
     ) -> kube::Result<CheckpointHandle> {
         let patch =
             Patch::<()>::Json(Deserialize::deserialize(patch).map_err(kube::Error::SerdeError)?);
-        let request =
-            requests(Some(namespace)).patch(&handle.name, &PatchParams::default(), &patch);
+        let request = requests(handle.family, Some(namespace)).patch(
+            &handle.name,
+            &PatchParams::default(),
+            &patch,
+        );
         Ok(self.send::<CheckpointObject>(request).await?.handle())
     }
 
@@ -98,20 +112,21 @@ impl Store {
     ) -> kube::Result<()> {
         let unchanged =
             Preconditions { resource_version: Some(handle.resource_version.clone()), uid: None };
-        let request = requests(Some(namespace))
+        let request = requests(handle.family, Some(namespace))
             .delete(&handle.name, &DeleteParams::default().preconditions(unchanged));
         unless_missing(self.send::<IgnoredAny>(request).await).map(drop)
     }
 
     pub(super) async fn autoscaler_exists(
         &self,
+        kind: Kind,
         namespace: &str,
         name: &str,
     ) -> kube::Result<bool> {
         let api = Api::<DynamicObject>::namespaced_with(
             self.client.clone(),
             namespace,
-            &vpa::api_resource(),
+            &kind.api_resource(),
         );
         match api.get_opt(name).await {
             // Nothing can have a name that does not fit in a path.
@@ -128,6 +143,6 @@ impl Store {
     }
 }
 
-fn requests(namespace: Option<&str>) -> Request {
-    Request::new(DynamicObject::url_path(&checkpoint::api_resource(), namespace))
+fn requests(family: Family, namespace: Option<&str>) -> Request {
+    Request::new(DynamicObject::url_path(&family.api_resource(), namespace))
 }

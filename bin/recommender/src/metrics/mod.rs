@@ -1,15 +1,18 @@
 //! The recommender's metrics.
 
+mod effective;
 mod quality;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::metrics::{Family, Steps, bool_label};
 use plimsoll_core::{Recommendation, UpdateMode};
 use prometheus::{Histogram, IntCounterVec, IntGauge, IntGaugeVec, Registry};
 
 use crate::{findings::Outcome, roster::Served};
+use effective::Effective;
 use quality::Quality;
 
 const LATENCY_BUCKETS: [f64; 19] = [
@@ -20,6 +23,7 @@ const LATENCY_BUCKETS: [f64; 19] = [
 pub(crate) struct Metrics {
     pub(crate) steps: Steps,
     pub(crate) quality: Quality,
+    effective: Effective,
     objects: IntGaugeVec,
     histories: IntGauge,
     first_recommendation: Histogram,
@@ -32,12 +36,16 @@ pub(crate) struct Metrics {
 pub(crate) struct Census {
     objects: HashMap<(UpdateMode, [bool; 3]), i64>,
     histories: usize,
+    effective: Vec<effective::Row>,
 }
 
 impl Census {
     pub(crate) fn count(&mut self, served: &Served, outcome: &Outcome<'_>) {
         let traits = [outcome.is_provided(), outcome.has_pods, outcome.unsupported.is_some()];
         *self.objects.entry((outcome.mode.unwrap_or_default(), traits)).or_default() += 1;
+        if served.stored.kind == Kind::Effective {
+            self.effective.extend(effective::rows(served, outcome.advice));
+        }
         self.histories += served.history.containers().len();
     }
 }
@@ -51,6 +59,7 @@ impl Metrics {
         Ok(Self {
             steps: family.steps()?,
             quality: Quality::new(registry)?,
+            effective: Effective::new(registry)?,
             objects: family.gauge(
                 "vpa_objects_count",
                 "Autoscalers that this recommender serves",
@@ -103,6 +112,7 @@ impl Metrics {
                 gauge.set(census.objects.get(&(mode, traits)).copied().unwrap_or(0));
             }
         }
+        self.effective.report(&census.effective);
         self.histories.set(census.histories as i64);
     }
 }

@@ -1,6 +1,6 @@
 //! How well the published targets match what containers go on to use.
 
-use plimsoll_api::vpa::StoredAutoscaler;
+use plimsoll_api::autoscaler::StoredAutoscaler;
 use plimsoll_cluster::metrics::{Family, bool_label, size_label};
 use plimsoll_core::{PerResource, Recommendation, Resource};
 use prometheus::{HistogramVec, IntCounterVec, Registry, exponential_buckets};

@@ -1,39 +1,18 @@
-//! The VerticalPodAutoscalerCheckpoint: one container's history, saved.
+//! Checkpoints: one container's history, saved.
 
-mod open_peaks;
+mod annotations;
+mod owner;
 mod schema;
 
 use jiff::Timestamp;
-use kube::core::ApiResource;
 use plimsoll_core::learn::SavedHistory;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{Labels, metadata::Metadata};
-pub(crate) use schema::VerticalPodAutoscalerCheckpoint;
-use schema::{FORMAT, Spec, Status};
-
-const LONGEST_NAME: usize = 253;
-
-pub fn api_resource() -> ApiResource {
-    ApiResource::erase::<VerticalPodAutoscalerCheckpoint>(&())
-}
-
-/// The names that a checkpoint may take, best first.
-///
-/// `a-b` + `c` and `a` + `b-c` want the same plain name, so there is a second that ends in a hash.
-pub fn names(autoscaler: &str, container: &str) -> Vec<String> {
-    let plain = format!("{autoscaler}-{container}");
-    // FNV-1a, spelled out because the result is stored and may never change.
-    let hash = format!("{autoscaler}/{container}")
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
-    let stem = plain[..plain.floor_char_boundary(LONGEST_NAME - 17)].trim_end_matches(['-', '.']);
-    let hashed = format!("{stem}-{hash:016x}");
-    if plain.len() <= LONGEST_NAME { vec![plain, hashed] } else { vec![hashed] }
-}
+pub use owner::{Family, Subject};
+use schema::{FORMAT, Status};
+pub(crate) use schema::{MultidimPodAutoscalerCheckpoint, VerticalPodAutoscalerCheckpoint};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
@@ -46,15 +25,25 @@ pub enum Unusable {
 /// The status is parsed apart, so that a corrupt checkpoint still says whose it is.
 #[derive(Debug, Deserialize)]
 pub struct CheckpointObject {
+    kind: String,
     metadata: Metadata<Labels>,
     #[serde(default)]
-    spec: Spec,
+    spec: AnySpec,
     status: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AnySpec {
+    #[serde(rename = "vpaObjectName", alias = "mpaObjectName")]
+    object_name: String,
+    container_name: String,
 }
 
 /// What it takes to overwrite or delete a checkpoint: proof that this version of it was read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckpointHandle {
+    pub family: Family,
     pub name: String,
     pub resource_version: String,
     has_annotations: bool,
@@ -65,16 +54,13 @@ impl CheckpointObject {
         &self.metadata.namespace
     }
 
-    pub fn autoscaler(&self) -> &str {
-        self.spec.vpa_object_name.as_deref().unwrap_or_default()
-    }
-
-    pub fn container(&self) -> &str {
-        self.spec.container_name.as_deref().unwrap_or_default()
+    pub fn subject(&self) -> Subject<'_> {
+        Subject::read(self.family(), &self.spec.object_name, &self.spec.container_name)
     }
 
     pub fn handle(&self) -> CheckpointHandle {
         CheckpointHandle {
+            family: self.family(),
             name: self.metadata.name.clone(),
             resource_version: self.metadata.resource_version.clone(),
             has_annotations: self.metadata.annotations.is_some(),
@@ -88,29 +74,31 @@ impl CheckpointObject {
         if status.version.as_deref() != Some(FORMAT) {
             return Err(Unusable::Version(status.version.unwrap_or_default()));
         }
-        let annotation =
-            self.metadata.annotations.as_ref().and_then(|all| all.get(open_peaks::KEY));
-        let open_windows = annotation.zip(status.last_update_time.as_ref());
-        let open_windows =
-            open_windows.and_then(|(json, updated)| open_peaks::read(json, updated.0));
-        Ok(SavedHistory { open_windows: open_windows.unwrap_or_default(), ..status.into() })
+        let written = status.last_update_time.clone();
+        let mut saved = status.into();
+        if let Some((annotations, written)) = self.metadata.annotations.as_ref().zip(written) {
+            annotations::read(annotations, written.0, &mut saved);
+        }
+        Ok(saved)
+    }
+
+    fn family(&self) -> Family {
+        if self.kind.starts_with("Multidim") { Family::Multidim } else { Family::Vertical }
     }
 }
 
 /// The object to create.
-pub fn new_object(
-    name: &str,
-    autoscaler: &str,
-    container: &str,
-    saved: &SavedHistory,
-    now: Timestamp,
-) -> Value {
-    let resource = api_resource();
+pub fn new_object(name: &str, subject: Subject<'_>, saved: &SavedHistory, now: Timestamp) -> Value {
+    let family = Family::of(subject.kind);
+    let (resource, owner_field) = (
+        family.api_resource(),
+        if family == Family::Vertical { "vpaObjectName" } else { "mpaObjectName" },
+    );
     json!({
         "apiVersion": resource.api_version,
         "kind": resource.kind,
-        "metadata": { "name": name, "annotations": { open_peaks::KEY: open_peaks::write(saved, now) } },
-        "spec": Spec { vpa_object_name: Some(autoscaler.to_owned()), container_name: Some(container.to_owned()) },
+        "metadata": { "name": name, "annotations": annotations::write(saved, now) },
+        "spec": { owner_field: subject.object_name(), "containerName": subject.container },
         "status": Status::new(saved, now),
     })
 }
@@ -118,16 +106,17 @@ pub fn new_object(
 impl CheckpointHandle {
     /// The JSON patch that stores `saved`. It is refused if the checkpoint has changed since it was read.
     pub fn patch(&self, saved: &SavedHistory, now: Timestamp) -> Value {
-        let peaks = open_peaks::write(saved, now);
-        let (path, annotation) = if self.has_annotations {
-            (format!("/metadata/annotations/{}", open_peaks::KEY.replace('/', "~1")), json!(peaks))
-        } else {
-            ("/metadata/annotations".to_owned(), json!({ open_peaks::KEY: peaks }))
-        };
-        json!([
-            { "op": "replace", "path": "/metadata/resourceVersion", "value": self.resource_version },
-            { "op": "add", "path": path, "value": annotation },
-            { "op": "add", "path": "/status", "value": Status::new(saved, now) },
-        ])
+        let add = |path: &str, value: Value| json!({ "op": "add", "path": path, "value": value });
+        let version = json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": self.resource_version });
+        let parent = (!self.has_annotations).then(|| add("/metadata/annotations", json!({})));
+        let annotations = annotations::write(saved, now).into_iter();
+        let annotations = annotations.map(|(key, value)| {
+            add(&format!("/metadata/annotations/{}", key.replace('/', "~1")), value.into())
+        });
+        [version, add("/status", json!(Status::new(saved, now)))]
+            .into_iter()
+            .chain(parent)
+            .chain(annotations)
+            .collect()
     }
 }

@@ -28,9 +28,28 @@ pub(super) const FORMAT: &str = "v3";
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Spec {
     /// The VerticalPodAutoscaler, in the same namespace.
-    pub(super) vpa_object_name: Option<String>,
+    vpa_object_name: Option<String>,
     /// The container's name in the workload's pods.
-    pub(super) container_name: Option<String>,
+    container_name: Option<String>,
+}
+
+/// Whose history this is.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "autoscaling.k8s.io",
+    version = "v1alpha1",
+    kind = "MultidimPodAutoscalerCheckpoint",
+    shortname = "mpacheckpoint",
+    namespaced,
+    status = "Status",
+    doc = "The usage history of one container under a MultidimPodAutoscaler or an EffectiveVerticalPodAutoscaler."
+)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct MultidimSpec {
+    /// The MultidimPodAutoscaler in the same namespace, or "evpa:" and the EffectiveVerticalPodAutoscaler.
+    mpa_object_name: Option<String>,
+    /// The container's name in the workload's pods.
+    container_name: Option<String>,
 }
 
 /// The history.
@@ -114,7 +133,7 @@ impl From<Status> for SavedHistory {
             first_sample: status.first_sample_start.map(|time| time.0),
             last_sample: status.last_sample_start.map(|time| time.0),
             sample_count: status.total_samples_count.unwrap_or(0),
-            open_windows: Vec::new(),
+            ..Self::default()
         }
     }
 }

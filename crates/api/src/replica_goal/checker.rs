@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use plimsoll_core::Quantity;
 
-use crate::vpa::FieldError;
+use crate::autoscaler::FieldError;
 
 const LONGEST_NAME: usize = 253;
 

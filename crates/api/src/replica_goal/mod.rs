@@ -9,7 +9,7 @@ mod status;
 use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscalerBehavior, MetricSpec};
 use plimsoll_core::replicas::ReplicaGoal;
 
-use crate::vpa::FieldError;
+use crate::autoscaler::FieldError;
 use checker::Checker;
 pub use status::metric_statuses;
 

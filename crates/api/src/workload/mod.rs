@@ -1,5 +1,6 @@
 //! The objects that own pods.
 
+mod horizontal;
 mod selector;
 
 use k8s_openapi::{
@@ -7,11 +8,12 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::core::{ApiResource, Selector};
-use plimsoll_core::WorkloadRef;
+use plimsoll_core::{Amounts, Requirements, WorkloadRef};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::{Labels, Owner, metadata::Metadata};
+use crate::{Labels, Owner, metadata::Metadata, quantity::ResourcesObject};
+pub use horizontal::{Horizontal, HorizontalObject};
 pub use selector::SelectorError;
 
 /// The kinds that every cluster has, which are watched rather than asked about.
@@ -91,6 +93,10 @@ pub struct ManagedPods {
     pub selector: Result<Selector, SelectorError>,
     /// How many pods there should be, if the kind says so.
     pub desired: Option<u32>,
+    /// How many its controller has counted.
+    pub counted: u32,
+    /// The requests in its pod template, by container. Kept only where the template is the user's own.
+    pub template: Vec<(String, Amounts)>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -106,11 +112,30 @@ pub struct WorkloadObject {
 struct Spec {
     replicas: Option<u32>,
     selector: Option<Box<RawValue>>,
+    template: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Template {
+    spec: TemplateSpec,
+}
+
+#[derive(Deserialize)]
+struct TemplateSpec {
+    containers: Vec<TemplateContainer>,
+}
+
+#[derive(Deserialize)]
+struct TemplateContainer {
+    name: String,
+    #[serde(default)]
+    resources: ResourcesObject,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Status {
+    replicas: Option<u32>,
     number_ready: Option<u32>,
     /// Only in the `/scale` subresource.
     selector: Option<String>,
@@ -132,20 +157,44 @@ impl WorkloadObject {
             BuiltinKind::DaemonSet => Some(self.status.number_ready.unwrap_or(0)),
             _ => self.spec.replicas,
         };
-        Workload {
-            controller: self.metadata.controller(),
-            pods: Some(ManagedPods { selector, desired }),
-        }
+        let controller = self.metadata.controller();
+        let is_a_copy =
+            controller.as_ref().is_some_and(|owner| BuiltinKind::of(&owner.workload).is_some());
+        let template = if is_a_copy { Vec::new() } else { self.template().unwrap_or_default() };
+        let counted = self.status.replicas.unwrap_or(0);
+        Workload { controller, pods: Some(ManagedPods { selector, desired, counted, template }) }
     }
 
     /// For the answer of a `/scale` subresource.
     pub fn into_scale(self) -> ManagedPods {
         let selector = selector::parse(&self.status.selector.unwrap_or_default());
-        ManagedPods { selector, desired: Some(self.spec.replicas.unwrap_or(0)) }
+        ManagedPods {
+            selector,
+            desired: Some(self.spec.replicas.unwrap_or(0)),
+            counted: self.status.replicas.unwrap_or(0),
+            template: Vec::new(),
+        }
     }
 
     pub fn controller(&self) -> Option<Owner> {
         self.metadata.controller()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+
+    /// A container that has only a limit requests as much.
+    fn template(&self) -> Option<Vec<(String, Amounts)>> {
+        let template: Template = serde_json::from_str(self.spec.template.as_ref()?.get()).ok()?;
+        let containers = template.spec.containers.into_iter().map(|container| {
+            let Requirements { requests, limits } = container.resources.into();
+            (
+                container.name,
+                Amounts::from_fn(|each| requests.amounts()[each].or(limits.amounts()[each])),
+            )
+        });
+        Some(containers.collect())
     }
 
     fn selector<T: serde::de::DeserializeOwned>(&self) -> Result<T, SelectorError> {

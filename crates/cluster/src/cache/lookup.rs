@@ -134,7 +134,20 @@ impl Lookups {
         }
     }
 
-    async fn fetch(
+    /// `None` if the cluster has no such kind.
+    pub(super) async fn requests_for(
+        &self,
+        namespace: &str,
+        owner: &Owner,
+    ) -> kube::Result<Option<Request>> {
+        let resource = match BuiltinKind::of(&owner.workload) {
+            Some(kind) => Some(kind.api_resource()),
+            None => self.discover(owner).await?.map(|kind| kind.resource),
+        };
+        Ok(resource.map(|resource| requests(&resource, namespace)))
+    }
+
+    pub(super) async fn fetch(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Option<WorkloadObject>> {

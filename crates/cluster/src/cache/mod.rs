@@ -1,19 +1,21 @@
 //! The cluster as the watches show it, and the one way from a pod to its autoscalers.
 
+mod autoscalers;
 mod lookup;
 mod owners;
+mod scale;
 mod store;
 mod watch;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{LimitRange, Pod};
 use kube::core::{ApiResource, SelectorExt};
 use plimsoll_api::{
     Labels, LimitRangeObject, Owner,
+    autoscaler::StoredAutoscaler,
     pod::{KnownPod, PodObject},
-    vpa::{self, AutoscalerObject, StoredAutoscaler},
     workload::Workload,
 };
 use plimsoll_core::{
@@ -23,6 +25,7 @@ use plimsoll_core::{
 };
 
 use crate::Process;
+pub use autoscalers::{Autoscalers, Horizontals};
 use owners::Owners;
 pub use owners::{OwnerError, TargetError};
 pub use store::Store;
@@ -35,7 +38,7 @@ pub type Pods = Store<KnownPod>;
 
 /// Autoscalers and the workloads that they target.
 pub struct Cache {
-    autoscalers: Arc<Store<StoredAutoscaler>>,
+    autoscalers: Autoscalers,
     owners: Owners,
 }
 
@@ -55,18 +58,13 @@ pub struct Claims {
 
 impl Cache {
     pub fn start(process: &Process, watches: &Watches) -> Self {
-        let gates = process.gates;
-        let store = Store::indexed_by(|stored: &StoredAutoscaler| {
-            stored.model.as_ref().ok().map(|model| &model.target)
-        });
-        let autoscalers =
-            watches.fill(store, vpa::api_resource(), "", move |object: AutoscalerObject, _| {
-                Some(object.into_stored(gates))
-            });
-        Self { autoscalers, owners: Owners::start(process.client.clone(), watches) }
+        Self {
+            autoscalers: Autoscalers::start(watches, process.gates),
+            owners: Owners::start(process.client.clone(), watches),
+        }
     }
 
-    pub fn autoscalers(&self) -> &Store<StoredAutoscaler> {
+    pub fn autoscalers(&self) -> &Autoscalers {
         &self.autoscalers
     }
 
@@ -78,40 +76,57 @@ impl Cache {
         let autoscalers = chain.tops().flat_map(|(top, workload)| {
             self.autoscalers
                 .of_workload(namespace, top)
-                .into_iter()
                 .map(|stored| (stored, Arc::clone(workload)))
         });
         Ok(Claims { autoscalers: autoscalers.collect(), desired: chain.desired_by_first() })
     }
 
-    /// Whether a valid autoscaler's target is something that can be autoscaled.
+    /// A valid autoscaler's target, if it is something that can be autoscaled.
     pub async fn check_target(
         &self,
         stored: &StoredAutoscaler,
         model: &Autoscaler,
-    ) -> Result<(), TargetError> {
-        let target = Owner {
-            workload: model.target.clone(),
-            api_version: stored.target_api_version.clone(),
-        };
-        self.owners.check_target(&stored.namespace, &target).await
+    ) -> Result<Arc<Workload>, TargetError> {
+        self.owners.check_target(&stored.namespace, &stored.target(model)).await
     }
 
     /// The groups of pods that some autoscaler claims.
     pub async fn claimed_groups(&self, pods: &Pods) -> Vec<PodGroup> {
-        let groups = pods.grouped(|namespace| self.autoscalers.has_any_in(namespace));
-        let claimed = stream::iter(groups).map(async |pods| {
-            let first = pods.first()?;
-            let claims = self.claims(&first.namespace, first.controller.as_ref()?).await;
-            let claims = claims.inspect_err(
-                |error| tracing::debug!(first.namespace, pod = first.name, %error, "no autoscaler"),
-            );
-            claims
-                .ok()
-                .filter(|claims| !claims.autoscalers.is_empty())
-                .map(|claims| PodGroup { pods, claims })
-        });
+        self.claim(pods.grouped(|namespace| self.autoscalers.has_any_in(namespace))).await
+    }
+
+    /// The pods of every autoscaler in these namespaces, by its UID.
+    pub async fn pods_by_autoscaler(
+        &self,
+        pods: &Pods,
+        wanted: impl Fn(&str) -> bool,
+    ) -> HashMap<String, Vec<Arc<KnownPod>>> {
+        let mut by_autoscaler = HashMap::<_, Vec<_>>::new();
+        for group in self.claim(pods.grouped(wanted)).await {
+            for pod in &group.pods {
+                for (stored, _) in group.claims.matching(&pod.labels) {
+                    by_autoscaler.entry(stored.uid.clone()).or_default().push(Arc::clone(pod));
+                }
+            }
+        }
+        by_autoscaler
+    }
+
+    async fn claim(&self, groups: Vec<Vec<Arc<KnownPod>>>) -> Vec<PodGroup> {
+        let claimed = stream::iter(groups).map(|pods| self.claim_one(pods));
         claimed.buffer_unordered(CONCURRENT_WALKS).filter_map(std::future::ready).collect().await
+    }
+
+    async fn claim_one(&self, pods: Vec<Arc<KnownPod>>) -> Option<PodGroup> {
+        let first = pods.first()?;
+        let claims = self.claims(&first.namespace, first.controller.as_ref()?).await;
+        let claims = claims.inspect_err(
+            |error| tracing::debug!(first.namespace, pod = first.name, %error, "no autoscaler"),
+        );
+        claims
+            .ok()
+            .filter(|claims| !claims.autoscalers.is_empty())
+            .map(|claims| PodGroup { pods, claims })
     }
 }
 

@@ -89,18 +89,24 @@ impl Owners {
         &self,
         namespace: &str,
         target: &Owner,
-    ) -> Result<(), TargetError> {
+    ) -> Result<Arc<Workload>, TargetError> {
         let Chain(links) = self.chain(namespace, target).await?;
         let target = || target.workload.clone();
-        let pods = links.first().and_then(|(_, workload)| workload.pods.as_ref());
-        let selector = &pods.ok_or_else(|| TargetError::NotScalable(target()))?.selector;
+        let managing = links
+            .first()
+            .and_then(|(_, workload)| Some((workload, &workload.pods.as_ref()?.selector)));
+        let (workload, selector) = managing.ok_or_else(|| TargetError::NotScalable(target()))?;
         match (selector, links.get(1)) {
             (_, Some((owner, above))) if above.pods.is_some() => {
                 Err(TargetError::NotTopMost { target: target(), owner: owner.clone() })
             }
             (Err(error), _) => Err(TargetError::Selector(target(), error.clone())),
-            (Ok(_), _) => Ok(()),
+            (Ok(_), _) => Ok(Arc::clone(workload)),
         }
+    }
+
+    pub(super) fn lookups(&self) -> &Lookups {
+        &self.lookups
     }
 
     async fn find(

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::Store;
-use crate::{Process, Scope, describe, process::spawn_vital};
+use crate::{Process, Scope, describe, spawn_vital, status_code};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -29,6 +29,7 @@ pub struct Watches {
     client: Client,
     scope: Scope,
     unsynced: watch::Sender<usize>,
+    optional: bool,
 }
 
 /// How an object came.
@@ -45,7 +46,13 @@ impl Watches {
     }
 
     pub fn within(client: Client, scope: Scope) -> Self {
-        Self { client, scope, unsynced: watch::Sender::new(0) }
+        Self { client, scope, unsynced: watch::Sender::new(0), optional: false }
+    }
+
+    /// For kinds that a cluster may lack, or a component may not read. Such a kind counts as
+    /// having no objects, until that changes.
+    pub(super) fn optional(&self) -> Self {
+        Self { optional: true, ..self.clone() }
     }
 
     pub async fn synced(&self) {
@@ -98,7 +105,10 @@ impl Watches {
             ..Default::default()
         };
         self.unsynced.send_modify(|count| *count += 1);
-        spawn_vital("a watch", follow(api, config, resource.plural, Box::new(apply)));
+        spawn_vital(
+            "a watch",
+            follow(api, config, resource.plural, self.optional, Box::new(apply)),
+        );
         filled
     }
 }
@@ -108,20 +118,28 @@ async fn follow(
     api: Api<RawObject>,
     config: watcher::Config,
     resource: String,
+    optional: bool,
     mut apply: Box<dyn FnMut(Event<RawObject>) + Send>,
 ) {
     let mut events = pin!(watcher(api, config));
-    let mut retry = None;
+    let (mut retry, mut absent) = (None, false);
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
                 if !matches!(event, Event::Init | Event::InitApply(_)) && retry.take().is_some() {
+                    absent = false;
                     info!(resource, "watching again");
                 }
                 apply(event);
             }
             Err(error) => {
-                warn!(resource, error = describe(&error), "cannot watch; will try again");
+                if !(optional && is_absence(&error)) {
+                    warn!(resource, error = describe(&error), "cannot watch; will try again");
+                } else if !std::mem::replace(&mut absent, true) {
+                    info!(resource, why = describe(&error), "running without this kind");
+                    apply(Event::Init);
+                    apply(Event::InitDone);
+                }
                 let delay =
                     retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LONGEST_RETRY));
                 retry = Some(delay);
@@ -129,6 +147,10 @@ async fn follow(
             }
         }
     }
+}
+
+fn is_absence(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::InitialListFailed(error) if matches!(status_code(error), Some(403 | 404)))
 }
 
 /// Any object, parsed only as far as the watcher needs.

@@ -5,10 +5,11 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram, effective::EffectiveState, buckets::Buckets,
-    histogram::Histogram, peak::oom_bump, settings::DAY,
+    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram,
+    buckets::Buckets, effective::EffectiveState, histogram::Histogram, peak::oom_bump,
+    settings::DAY,
 };
-use crate::{Amounts, PerResource, Resource};
+use crate::{Amounts, PerResource, Resource, replicas::SavedMemory};
 
 const WEIGHT: PerResource<f64> = PerResource { cpu: 0.1, memory: 1.0 };
 /// One sample from the far future would outweigh all history.
@@ -70,6 +71,8 @@ pub struct SavedHistory {
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
     pub effective: Option<SavedEffectiveState>,
+    /// The autoscaler's own, which each of its checkpoints carries along.
+    pub replicas: Option<SavedMemory>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -94,7 +97,7 @@ impl ContainerHistory {
             restored_until: None,
             active_at: now,
             unsaved: Unsaved::Nothing,
- effective: None,
+            effective: None,
         }
     }
 
@@ -173,7 +176,9 @@ impl ContainerHistory {
 
     pub(super) fn observe_published(&mut self, target: Amounts, now: Timestamp) {
         for resource in Resource::ALL {
-            if self.effective.get_or_insert_default().changes[resource].observe(target[resource], now) {
+            if self.effective.get_or_insert_default().changes[resource]
+                .observe(target[resource], now)
+            {
                 self.unsaved = Unsaved::Peak;
             }
         }
@@ -321,6 +326,7 @@ impl ContainerHistory {
             sample_count: self.sample_count,
             open_windows,
             effective: self.effective().map(EffectiveState::save),
+            replicas: None,
         }
     }
 
@@ -354,7 +360,9 @@ impl ContainerHistory {
             last_sample: saved.last_sample,
             sample_count: saved.sample_count,
             restored_until: saved.last_sample,
-            effective: effective.map_err(|(resource, error)| RestoreError::Histogram(resource, error))?.map(Box::new),
+            effective: effective
+                .map_err(|(resource, error)| RestoreError::Histogram(resource, error))?
+                .map(Box::new),
             ..Self::new(settings, saved.last_sample.unwrap_or(now))
         };
         for (pod, window) in &saved.open_windows {

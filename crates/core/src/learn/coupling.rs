@@ -30,18 +30,29 @@ pub enum Stance {
 impl Coupling {
     /// The lowest fraction aimed at, since that one asks for the most replicas.
     pub(super) fn fraction(&self, container: &str, resource: Resource) -> Option<f64> {
-        let covering = self.targets.iter().filter(|(each, name, _)| *each == resource && name.as_ref().is_none_or(|name| name == container));
+        let covering = self.targets.iter().filter(|(each, name, _)| {
+            *each == resource && name.as_ref().is_none_or(|name| name == container)
+        });
         covering.map(|&(.., percent)| f64::from(percent.max(1)) / 100.0).reduce(f64::min)
     }
 
     /// The request for a container that has `present` and uses `usage`.
-    pub(super) fn request(&self, resource: Resource, fraction: f64, present: i64, usage: Option<i64>) -> (i64, Stance) {
+    pub(super) fn request(
+        &self,
+        resource: Resource,
+        fraction: f64,
+        present: i64,
+        usage: Option<i64>,
+    ) -> (i64, Stance) {
         let Some(usage) = usage else { return (present, Stance::Held) };
         let right = (usage as f64 / fraction) as i64;
         let off_by = |amount: i64| amount as f64 / present as f64 - 1.0;
         // More replicas do not save a container that outgrows its memory.
         let outgrown = resource == Resource::Memory && off_by(usage) > DEAD_BAND;
-        if outgrown || (self.at_max && off_by(right) > DEAD_BAND) || (self.at_min && off_by(right) < -DEAD_BAND) {
+        if outgrown
+            || (self.at_max && off_by(right) > DEAD_BAND)
+            || (self.at_min && off_by(right) < -DEAD_BAND)
+        {
             (right, Stance::Sized)
         } else {
             (present, Stance::Held)
@@ -52,7 +63,10 @@ impl Coupling {
 /// The request that a workload is at: the published target if any pod has it, else the newest pod's.
 ///
 /// So a target that reached no pod is forgotten, and one pod that missed the webhook moves nothing.
-pub(super) fn present_request(published: Option<i64>, mut newest_first: impl Iterator<Item = i64> + Clone) -> Option<i64> {
+pub(super) fn present_request(
+    published: Option<i64>,
+    mut newest_first: impl Iterator<Item = i64> + Clone,
+) -> Option<i64> {
     let applied = published.filter(|&target| newest_first.clone().any(|request| request == target));
     applied.or(newest_first.next()).or(published).filter(|&request| request > 0)
 }

@@ -28,10 +28,23 @@ impl Figures {
         if histogram.is_empty() && !(unpublished && history.was_restored_with_samples()) {
             return None;
         }
-        let evidence = Evidence { histogram: &histogram, span: history.span(), samples: history.sample_count() };
-        let (percentiles, interval) = (settings.percentiles[resource], settings.confidence_interval[resource]);
-        let usage = |fraction| percentile(fraction).with_margin(settings.margin_fraction, settings.min_margin[resource]);
-        let bound = |fraction, doubt| usage(fraction).with_confidence(doubt, interval).at_least(constant(floor)).estimate(&evidence);
+        let evidence = Evidence {
+            histogram: &histogram,
+            span: history.span(),
+            samples: history.sample_count(),
+        };
+        let (percentiles, interval) =
+            (settings.percentiles[resource], settings.confidence_interval[resource]);
+        let usage = |fraction| {
+            percentile(fraction)
+                .with_margin(settings.margin_fraction, settings.min_margin[resource])
+        };
+        let bound = |fraction, doubt| {
+            usage(fraction)
+                .with_confidence(doubt, interval)
+                .at_least(constant(floor))
+                .estimate(&evidence)
+        };
         let target = Some(usage(percentiles.target).at_least(constant(floor)).estimate(&evidence));
         Some(Self {
             lower_bound: Some(bound(percentiles.lower_bound, Doubt::Lowers)),
@@ -60,7 +73,12 @@ impl Figures {
 
     /// Changes the target and the bounds.
     pub(super) fn map(self, change: impl Fn(i64) -> i64) -> Self {
-        Self { lower_bound: self.lower_bound.map(&change), target: self.target.map(&change), upper_bound: self.upper_bound.map(&change), ..self }
+        Self {
+            lower_bound: self.lower_bound.map(&change),
+            target: self.target.map(&change),
+            upper_bound: self.upper_bound.map(&change),
+            ..self
+        }
     }
 
     pub(super) fn rounded_up_to(self, step: i64) -> Self {

@@ -15,7 +15,10 @@ mod workload;
 
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use coupling::{Coupling, Stance};
-pub use effective::{Changes, Estimate, EstimatorSource, PercentileSpec, RankedEstimator, SavedEffectiveState, ScalingRule, Stabilisation};
+pub use effective::{
+    Changes, Estimate, EstimatorSource, PercentileSpec, RankedEstimator, SavedEffectiveState,
+    ScalingRule, Stabilisation,
+};
 pub use histogram::{HistogramError, SavedHistogram};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;

@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    ContainerHistory, Coupling, Estimate, EstimationSettings, Stabilisation, Stance, WorkloadHistory,
+    ContainerHistory, Coupling, Estimate, EstimationSettings, Stabilisation, Stance,
+    WorkloadHistory,
     coupling::present_request,
     effective::{estimates, merge},
     figures::Figures,
     settings::DAY,
 };
-use crate::{Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, Pod, Recommendation, Resource};
+use crate::{
+    Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, Pod, Recommendation, Resource,
+};
 
 /// Everything but the settings that a recommendation depends on.
 pub struct Situation<'a> {
@@ -52,13 +55,15 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
     let share = 1.0 / names.len() as f64;
     let mut advice = Advice::default();
     for name in names {
-        let (policy, history) = (situation.autoscaler.policy(name), situation.history.container(name));
+        let (policy, history) =
+            (situation.autoscaler.policy(name), situation.history.container(name));
         let published = situation.published.container(name);
         let estimates = estimates(&situation.autoscaler.estimators, name, history, situation.now);
         let mut entry = ContainerRecommendation { name: name.to_owned(), ..Default::default() };
         for resource in Resource::ALL.into_iter().filter(|&resource| policy.controls(resource)) {
             let floor = (settings.pod_floor[resource] as f64 * share) as i64;
-            let cell = Cell { situation, settings, name, resource, policy, history, published, floor };
+            let cell =
+                Cell { situation, settings, name, resource, policy, history, published, floor };
             let coupled = cell.coupled_request();
             let figures = match &policy.stabilisation {
                 None => cell.by_percentile(coupled),
@@ -88,7 +93,8 @@ impl Situation<'_> {
             self.history.containers().map(|(name, _)| name).collect()
         };
         names.retain(|name| {
-            let known = self.history.container(name).is_some() || self.published.container(name).is_some();
+            let known =
+                self.history.container(name).is_some() || self.published.container(name).is_some();
             known && self.autoscaler.policy(name).enabled
         });
         names
@@ -97,9 +103,17 @@ impl Situation<'_> {
 
 impl WorkloadFacts<'_> {
     /// What a ranked estimate is compared with: the published target, at first the template's request.
-    pub(super) fn reference(&self, published: &Recommendation, container: &str, resource: Resource) -> Option<i64> {
+    pub(super) fn reference(
+        &self,
+        published: &Recommendation,
+        container: &str,
+        resource: Resource,
+    ) -> Option<i64> {
         let template = || self.template.iter().find(|(name, _)| name == container)?.1[resource];
-        published.container(container).and_then(|published| published.target[resource]).or_else(template)
+        published
+            .container(container)
+            .and_then(|published| published.target[resource])
+            .or_else(template)
     }
 }
 
@@ -118,7 +132,13 @@ struct Cell<'a> {
 impl Cell<'_> {
     fn by_percentile(&self, coupled: Option<(i64, Stance)>) -> Figures {
         let estimated = self.history.and_then(|history| {
-            Figures::estimate(history, self.resource, self.floor, self.published.is_none(), self.settings)
+            Figures::estimate(
+                history,
+                self.resource,
+                self.floor,
+                self.published.is_none(),
+                self.settings,
+            )
         });
         let figures = estimated.unwrap_or_default();
         let figures = match coupled {
@@ -132,17 +152,29 @@ impl Cell<'_> {
         }
     }
 
-    fn by_rank(&self, rules: &Stabilisation, estimates: &[Estimate], coupled: Option<(i64, Stance)>) -> Figures {
-        let (Situation { workload, published, now, .. }, resource) = (self.situation, self.resource);
+    fn by_rank(
+        &self,
+        rules: &Stabilisation,
+        estimates: &[Estimate],
+        coupled: Option<(i64, Stance)>,
+    ) -> Figures {
+        let (Situation { workload, published, now, .. }, resource) =
+            (self.situation, self.resource);
         let published_target = self.published.and_then(|published| published.target[resource]);
         let estimate = merge(estimates, resource);
         let stabilised = |wanted: i64| {
-            let (wanted, present) = (self.cap(wanted), workload.reference(published, self.name, resource));
-            let changes = self.history.and_then(ContainerHistory::effective).map(|state| state.changes[resource]);
+            let (wanted, present) =
+                (self.cap(wanted), workload.reference(published, self.name, resource));
+            let changes = self
+                .history
+                .and_then(ContainerHistory::effective)
+                .map(|state| state.changes[resource]);
             // Another controller's estimate stands on data of its own.
-            let from_history = !self.situation.autoscaler.is_external_estimate(self.name, resource, estimate);
+            let from_history =
+                !self.situation.autoscaler.is_external_estimate(self.name, resource, estimate);
             let blind = Some(wanted) < present && from_history && self.is_unsampled();
-            let accepted = !blind && rules.accepts(resource, present, wanted, changes.unwrap_or_default(), *now);
+            let accepted = !blind
+                && rules.accepts(resource, present, wanted, changes.unwrap_or_default(), *now);
             if accepted { Some(wanted) } else { present }
         };
         let target = match coupled {
@@ -150,20 +182,31 @@ impl Cell<'_> {
             Some((request, Stance::Sized)) => stabilised(request),
             Some((request, Stance::Held)) => Some(request),
         };
-        Figures { uncapped_target: estimate.filter(|_| target.is_some()), ..Figures::default() }.pinned_to(target)
+        Figures { uncapped_target: estimate.filter(|_| target.is_some()), ..Figures::default() }
+            .pinned_to(target)
     }
 
     /// `None` unless this resource's utilisation sets the replicas.
     fn coupled_request(&self) -> Option<(i64, Stance)> {
-        let (WorkloadFacts { coupling, pods, .. }, resource) = (self.situation.workload, self.resource);
+        let (WorkloadFacts { coupling, pods, .. }, resource) =
+            (self.situation.workload, self.resource);
         let coupling = coupling.as_ref()?;
         let fraction = coupling.fraction(self.name, resource)?;
-        let requests = pods.iter().filter_map(|pod| pod.container(self.name)?.requests.amounts()[resource]);
-        let present = present_request(self.published.and_then(|published| published.target[resource]), requests)?;
-        let histogram = self.history.map(|history| history.histogram(resource)).filter(|histogram| !histogram.is_empty());
-        let usage = histogram.map(|histogram| histogram.percentile(self.settings.percentiles[resource].target));
+        let requests =
+            pods.iter().filter_map(|pod| pod.container(self.name)?.requests.amounts()[resource]);
+        let present = present_request(
+            self.published.and_then(|published| published.target[resource]),
+            requests,
+        )?;
+        let histogram = self
+            .history
+            .map(|history| history.histogram(resource))
+            .filter(|histogram| !histogram.is_empty());
+        let usage = histogram
+            .map(|histogram| histogram.percentile(self.settings.percentiles[resource].target));
         let may_not_shrink = Coupling { at_min: false, ..coupling.clone() };
-        let coupling = if self.is_unsampled() || present <= self.floor { &may_not_shrink } else { coupling };
+        let coupling =
+            if self.is_unsampled() || present <= self.floor { &may_not_shrink } else { coupling };
         Some(match coupling.request(resource, fraction, present, usage) {
             (request, Stance::Sized) => (request.max(self.floor), Stance::Sized),
             held => held,
@@ -172,13 +215,19 @@ impl Cell<'_> {
 
     fn is_unsampled(&self) -> bool {
         let fed_at = self.history.and_then(|history| history.fed_at(self.resource));
-        fed_at.is_none_or(|time| self.situation.now.duration_since(time) > self.settings.stale_after)
+        fed_at
+            .is_none_or(|time| self.situation.now.duration_since(time) > self.settings.stale_after)
     }
 
     fn round(&self, figures: Figures) -> Figures {
         let rounded = figures.rounded_up_to(self.settings.round_up_to[self.resource]);
-        let whole_cores = self.settings.integer_cpu && self.situation.autoscaler.integer_cpu.contains(self.name);
-        if self.resource == Resource::Cpu && whole_cores { rounded.rounded_up_to(1000) } else { rounded }
+        let whole_cores =
+            self.settings.integer_cpu && self.situation.autoscaler.integer_cpu.contains(self.name);
+        if self.resource == Resource::Cpu && whole_cores {
+            rounded.rounded_up_to(1000)
+        } else {
+            rounded
+        }
     }
 
     fn cap(&self, amount: i64) -> i64 {

@@ -27,7 +27,8 @@ impl Default for HistorySettings {
             memory_window: DAY,
             memory_window_count: 8,
             oom_bump_ratio: 1.2,
-            oom_min_bump: 100 << 20, ranked: false,
+            oom_min_bump: 100 << 20,
+            ranked: false,
         }
     }
 }
@@ -40,7 +41,8 @@ impl HistorySettings {
             memory_window: policy.memory_window.unwrap_or(self.memory_window),
             memory_window_count: policy.memory_window_count.unwrap_or(self.memory_window_count),
             oom_bump_ratio: policy.oom_bump_ratio.unwrap_or(self.oom_bump_ratio),
-            oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump), ranked: policy.stabilisation.is_some(),
+            oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump),
+            ranked: policy.stabilisation.is_some(),
         }
     }
 }

@@ -49,7 +49,11 @@ impl WorkloadHistory {
         settings: &HistorySettings,
         now: Timestamp,
     ) {
-        let names = workload.template.iter().map(|(name, _)| name).chain(published.containers.iter().map(|each| &each.name));
+        let names = workload
+            .template
+            .iter()
+            .map(|(name, _)| name)
+            .chain(published.containers.iter().map(|each| &each.name));
         for name in names.filter(|name| autoscaler.policy(name).stabilisation.is_some()) {
             let target = Amounts::from_fn(|resource| workload.reference(published, name, resource));
             self.entry(name, settings, now).observe_published(target, now);

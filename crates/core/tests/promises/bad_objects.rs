@@ -60,6 +60,7 @@ fn saved_history() -> impl Strategy<Value = SavedHistory> {
                 last_sample,
                 sample_count,
                 open_windows,
+                ..SavedHistory::default()
             }
         })
 }

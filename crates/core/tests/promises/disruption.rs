@@ -21,10 +21,10 @@ proptest! {
         let long_ago = Some(Timestamp::UNIX_EPOCH);
         let containers = scenario.patched().into_iter().enumerate().map(|(index, (request, _))| ContainerState {
             name: index.to_string(),
-            requests: cpu(request),
+            requests: cpu(request), memory_limit: None, failing: false,
             last_oom: Some(OomKill { started_at: long_ago, finished_at: long_ago }),
         });
-        let pod = Pod { submitted: scenario.spec(), containers: containers.collect(), phase: Phase::Running, started_at: long_ago };
+        let pod = Pod { submitted: scenario.spec(), containers: containers.collect(), phase: Phase::Running, started_at: long_ago, ready: None };
         let (recommendation, autoscaler, surroundings) = (scenario.recommendation(), scenario.autoscaler(), scenario.surroundings());
         let eager = UpdateSettings { difference_threshold: 0.0, ..UpdateSettings::default() };
         let assessment = assess(&pod, &recommendation, &autoscaler, &surroundings, &eager, Timestamp::MAX);

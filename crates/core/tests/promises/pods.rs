@@ -173,7 +173,11 @@ impl Scenario {
             init_containers: self
                 .init
                 .iter()
-                .map(|&(values, sidecar)| InitContainer { sidecar, resources: resources(values) })
+                .map(|&(values, sidecar)| InitContainer {
+                    name: "init".into(),
+                    sidecar,
+                    resources: resources(values),
+                })
                 .collect(),
             resources: None,
         }

@@ -80,6 +80,7 @@ impl Learner {
             history: &self.history,
             running: &running,
             published,
+            workload: &Default::default(),
             now: self.now,
         };
         recommend(&situation, &EstimationSettings::default())

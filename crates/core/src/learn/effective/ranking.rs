@@ -18,7 +18,9 @@ pub struct RankedEstimator {
 pub enum EstimatorSource {
     Percentile(PerResource<PercentileSpec>),
     /// More memory than a container was last killed at; by `ratio` exactly, if there is one.
-    Oom { ratio: Option<f64> },
+    Oom {
+        ratio: Option<f64>,
+    },
     /// What another controller has written into the status under this estimator's name.
     External(Recommendation),
 }
@@ -51,29 +53,50 @@ pub(in crate::learn) fn estimates(
         estimator: estimator.name.clone(),
         priority: estimator.priority,
         container: container.to_owned(),
-        amounts: Amounts::from_fn(|resource| estimator.source.estimate(container, resource, history, now).filter(|&amount| amount > 0)),
+        amounts: Amounts::from_fn(|resource| {
+            estimator
+                .source
+                .estimate(container, resource, history, now)
+                .filter(|&amount| amount > 0)
+        }),
     });
     each.filter(|estimate| estimate.amounts.present().next().is_some()).collect()
 }
 
 /// The highest priority that has a value wins, and within it the largest value.
 pub(in crate::learn) fn merge(estimates: &[Estimate], resource: Resource) -> Option<i64> {
-    let ranked = estimates.iter().filter_map(|estimate| Some((estimate.priority, estimate.amounts[resource]?)));
+    let ranked = estimates
+        .iter()
+        .filter_map(|estimate| Some((estimate.priority, estimate.amounts[resource]?)));
     ranked.max().map(|(_, amount)| amount)
 }
 
 impl EstimatorSource {
-    fn estimate(&self, container: &str, resource: Resource, history: Option<&ContainerHistory>, now: Timestamp) -> Option<i64> {
+    fn estimate(
+        &self,
+        container: &str,
+        resource: Resource,
+        history: Option<&ContainerHistory>,
+        now: Timestamp,
+    ) -> Option<i64> {
         match self {
             Self::Percentile(specs) => {
                 let spec = specs[resource];
-                let state = history.filter(|history| history.span() >= spec.least_history)?.effective()?;
+                let state =
+                    history.filter(|history| history.span() >= spec.least_history)?.effective()?;
                 state.histograms[resource].estimate(spec.percentile, 1.0 + spec.margin_fraction)
             }
             Self::Oom { ratio } => {
-                let killed_at = history.filter(|_| resource == Resource::Memory)?.effective()?.highest_oom(now)?;
+                let killed_at = history
+                    .filter(|_| resource == Resource::Memory)?
+                    .effective()?
+                    .highest_oom(now)?;
                 let scaled = (killed_at as f64 * ratio.unwrap_or(OOM_RATIO)) as i64;
-                Some(if ratio.is_some() { scaled } else { scaled.max(killed_at.saturating_add(OOM_LEAST_BUMP)) })
+                Some(if ratio.is_some() {
+                    scaled
+                } else {
+                    scaled.max(killed_at.saturating_add(OOM_LEAST_BUMP))
+                })
             }
             Self::External(recommendation) => recommendation.container(container)?.target[resource],
         }

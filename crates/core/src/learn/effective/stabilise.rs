@@ -38,14 +38,25 @@ impl Stabilisation {
     };
 
     /// Whether to go from the `present` value to `estimate`. With no present value, any estimate is a rise.
-    pub(in crate::learn) fn accepts(&self, resource: Resource, present: Option<i64>, estimate: i64, changes: Changes, now: Timestamp) -> bool {
+    pub(in crate::learn) fn accepts(
+        &self,
+        resource: Resource,
+        present: Option<i64>,
+        estimate: i64,
+        changes: Changes,
+        now: Timestamp,
+    ) -> bool {
         let Some(present @ 1..) = present else { return self.up.enabled };
         let percent = i128::from(estimate) * 100 / i128::from(present);
         let threshold = |rule: &ScalingRule| rule.thresholds[resource].map(i128::from);
         let (rule, beyond, last) = if estimate > present {
             (&self.up, threshold(&self.up).is_none_or(|least| percent > least), changes.raised_at)
         } else {
-            (&self.down, threshold(&self.down).is_none_or(|most| percent < most), changes.lowered_at)
+            (
+                &self.down,
+                threshold(&self.down).is_none_or(|most| percent < most),
+                changes.lowered_at,
+            )
         };
         let cooled = last.is_none_or(|last| now.duration_since(last) > rule.cooldown);
         rule.enabled && beyond && cooled && estimate.abs_diff(present) > TOLERANCE[resource]

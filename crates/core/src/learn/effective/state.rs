@@ -35,7 +35,8 @@ pub struct SavedEffectiveState {
 
 impl Default for EffectiveState {
     fn default() -> Self {
-        let histograms = PerResource::from_fn(|resource| LinearHistogram::new(LinearShape::standard(resource)));
+        let histograms =
+            PerResource::from_fn(|resource| LinearHistogram::new(LinearShape::standard(resource)));
         Self { histograms, ooms: Vec::new(), changes: PerResource::default() }
     }
 }
@@ -56,7 +57,9 @@ impl Changes {
 
 impl EffectiveState {
     pub(in crate::learn) fn add_oom(&mut self, time: Timestamp, bytes: i64) {
-        self.ooms.retain(|&(earlier, higher)| higher > bytes && time.duration_since(earlier) <= OOM_MEMORY);
+        self.ooms.retain(|&(earlier, higher)| {
+            higher > bytes && time.duration_since(earlier) <= OOM_MEMORY
+        });
         self.ooms.truncate(MOST_OOMS - 1);
         self.ooms.push((time, bytes));
     }
@@ -71,11 +74,15 @@ impl EffectiveState {
         SavedEffectiveState { histograms, ooms: self.ooms.clone(), changes: self.changes }
     }
 
-    pub(in crate::learn) fn restore(saved: &SavedEffectiveState) -> Result<Self, (Resource, HistogramError)> {
+    pub(in crate::learn) fn restore(
+        saved: &SavedEffectiveState,
+    ) -> Result<Self, (Resource, HistogramError)> {
         let histogram = |resource| {
-            LinearHistogram::restore(LinearShape::standard(resource), &saved.histograms[resource]).map_err(|error| (resource, error))
+            LinearHistogram::restore(LinearShape::standard(resource), &saved.histograms[resource])
+                .map_err(|error| (resource, error))
         };
-        let histograms = PerResource { cpu: histogram(Resource::Cpu)?, memory: histogram(Resource::Memory)? };
+        let histograms =
+            PerResource { cpu: histogram(Resource::Cpu)?, memory: histogram(Resource::Memory)? };
         Ok(Self { histograms, ooms: saved.ooms.clone(), changes: saved.changes })
     }
 }

@@ -1,15 +1,12 @@
-//! From a VerticalPodAutoscaler's spec to core's `Autoscaler`, naming every field that is wrong.
+//! Reads the fields that the kinds have in common, naming every one that is wrong.
 
 use std::fmt;
 
 use jiff::SignedDuration;
-use plimsoll_core::{
-    Amounts, Autoscaler, ContainerPolicy, Direction, EvictionRequirement, PerResource, Quantity,
-    Resource, UpdateMode,
-};
+use plimsoll_core::{Amounts, Autoscaler, ContainerPolicy, PerResource, Quantity, Resource};
 
-use super::spec::{
-    self, ChangeRequirement, ContainerMode, ControlledValues, Mode, QuantityMap, Spec,
+use super::vpa::spec::{
+    self, ContainerMode, ControlledValues, QuantityMap, RecommenderRef, TargetRef,
 };
 use crate::{
     FeatureGates, Labels, metadata::Metadata, quantity::QuantityText, workload::workload_ref,
@@ -26,7 +23,7 @@ pub struct FieldError {
 }
 
 impl FieldError {
-    pub(super) fn new(field: impl Into<String>, reason: impl fmt::Display) -> Self {
+    pub(crate) fn new(field: impl Into<String>, reason: impl fmt::Display) -> Self {
         Self { field: field.into(), reason: reason.to_string() }
     }
 }
@@ -42,102 +39,64 @@ impl fmt::Display for FieldError {
 #[error("{}", .0.iter().map(FieldError::to_string).collect::<Vec<_>>().join("; "))]
 pub struct Invalid(pub Vec<FieldError>);
 
-/// Fields whose gate is off are checked, but have no effect.
-pub(super) fn translate(
-    metadata: &Metadata<Labels>,
-    spec: &Spec,
-    gates: FeatureGates,
-) -> Result<Autoscaler, Invalid> {
-    let mut check = Checker { gates, errors: Vec::new() };
-    let target = &spec.target_ref;
-    check.require(!target.kind.is_empty(), "spec.targetRef.kind", "may not be empty");
-    check.require(!target.name.is_empty(), "spec.targetRef.name", "may not be empty");
-    let recommenders = spec.recommenders.as_ref().map_or(0, Vec::len);
-    check.require(recommenders <= 1, "spec.recommenders", "may have one entry at most");
-    let has_mode = spec.update_policy.is_none() || spec.mode().is_some();
-    check.require(
-        has_mode,
-        "spec.updatePolicy.updateMode",
-        "is required when updatePolicy is given",
-    );
-    check.boost("spec", spec.startup_boost.as_ref());
-
-    let update = spec.update_policy.clone().unwrap_or_default();
-    let annotations = metadata.annotations.iter().flatten();
-    let autoscaler = Autoscaler {
-        name: metadata.name.clone(),
-        created_at: metadata.creation_timestamp.unwrap_or_default(),
-        target: workload_ref(
-            target.api_version.as_deref().unwrap_or_default(),
-            &target.kind,
-            &target.name,
-        ),
-        mode: update.update_mode.map(update_mode).unwrap_or_default(),
-        min_replicas: check
-            .positive("spec.updatePolicy.minReplicas", update.min_replicas)
-            .map(i32::unsigned_abs),
-        quick_oom: check.gated_seconds(
-            "spec.updatePolicy.evictAfterOOMSeconds",
-            update.evict_after_oom_seconds,
-        ),
-        eviction_requirements: update
-            .eviction_requirements
-            .iter()
-            .flatten()
-            .map(eviction_requirement)
-            .collect(),
-        container_policies: spec
-            .container_policies()
-            .map(|(path, policy)| check.policy(&path, policy))
-            .collect(),
-        integer_cpu: annotations
-            .filter_map(|(key, value)| integer_cpu_container(key, value))
-            .collect(),
-    };
-    if check.errors.is_empty() { Ok(autoscaler) } else { Err(Invalid(check.errors)) }
-}
-
-fn update_mode(mode: Mode) -> UpdateMode {
-    match mode {
-        Mode::Off => UpdateMode::Off,
-        Mode::Initial => UpdateMode::Initial,
-        Mode::Recreate => UpdateMode::Recreate,
-        Mode::Auto => UpdateMode::Auto,
-        Mode::InPlaceOrRecreate => UpdateMode::InPlaceOrRecreate,
-        Mode::InPlace => UpdateMode::InPlace,
-    }
-}
-
-fn eviction_requirement(requirement: &spec::EvictionRequirement) -> EvictionRequirement {
-    EvictionRequirement {
-        resources: requirement.resources.iter().filter_map(|name| Resource::named(name)).collect(),
-        direction: match requirement.change_requirement {
-            ChangeRequirement::TargetHigherThanRequests => Direction::Up,
-            ChangeRequirement::TargetLowerThanRequests => Direction::Down,
-        },
-    }
-}
-
-fn integer_cpu_container(key: &str, value: &str) -> Option<String> {
-    let container =
-        key.strip_prefix("vpa-post-processor.kubernetes.io/")?.strip_suffix("_integerCPU")?;
-    (value == "true").then(|| container.to_owned())
-}
-
 /// Reads fields, and collects what is wrong with them instead of stopping at the first.
-struct Checker {
+pub(super) struct Checker {
     gates: FeatureGates,
     errors: Vec<FieldError>,
 }
 
 impl Checker {
-    fn require(&mut self, holds: bool, field: &str, reason: impl fmt::Display) {
+    /// Fields whose gate is off are checked, but have no effect.
+    pub(super) fn new(gates: FeatureGates) -> Self {
+        Self { gates, errors: Vec::new() }
+    }
+
+    pub(super) fn finish(self, autoscaler: Autoscaler) -> Result<Autoscaler, Invalid> {
+        if self.errors.is_empty() { Ok(autoscaler) } else { Err(Invalid(self.errors)) }
+    }
+
+    pub(super) fn take(&mut self, errors: Vec<FieldError>) {
+        self.errors.extend(errors);
+    }
+
+    /// What every kind has: a name, an age, a target and a recommender.
+    pub(super) fn common(
+        &mut self,
+        metadata: &Metadata<Labels>,
+        path: &str,
+        target: &TargetRef,
+        recommenders: &[RecommenderRef],
+    ) -> Autoscaler {
+        self.require(!target.kind.is_empty(), &format!("{path}.kind"), "may not be empty");
+        self.require(!target.name.is_empty(), &format!("{path}.name"), "may not be empty");
+        self.require(recommenders.len() <= 1, "spec.recommenders", "may have one entry at most");
+        let annotations = metadata.annotations.iter().flatten();
+        Autoscaler {
+            name: metadata.name.clone(),
+            created_at: metadata.creation_timestamp.unwrap_or_default(),
+            target: workload_ref(
+                target.api_version.as_deref().unwrap_or_default(),
+                &target.kind,
+                &target.name,
+            ),
+            integer_cpu: annotations
+                .filter_map(|(key, value)| integer_cpu_container(key, value))
+                .collect(),
+            ..Autoscaler::default()
+        }
+    }
+
+    pub(super) fn require(&mut self, holds: bool, field: &str, reason: impl fmt::Display) {
         if !holds {
             self.errors.push(FieldError::new(field, reason));
         }
     }
 
-    fn policy(&mut self, path: &str, policy: &spec::ContainerPolicy) -> (String, ContainerPolicy) {
+    pub(super) fn policy(
+        &mut self,
+        path: &str,
+        policy: &spec::ContainerPolicy,
+    ) -> (String, ContainerPolicy) {
         let field = |name: &str| format!("{path}.{name}");
         let name = policy.container_name.clone().unwrap_or_default();
         self.require(
@@ -184,6 +143,7 @@ impl Checker {
                 policy.memory_aggregation_interval_seconds,
             ),
             memory_window_count: self.gated(windows),
+            stabilisation: None,
         };
         (name, translated)
     }
@@ -236,12 +196,20 @@ impl Checker {
         Some(quantity)
     }
 
-    fn positive<T: Copy + Into<i64>>(&mut self, field: &str, number: Option<T>) -> Option<T> {
+    pub(super) fn positive<T: Copy + Into<i64>>(
+        &mut self,
+        field: &str,
+        number: Option<T>,
+    ) -> Option<T> {
         self.require(number.is_none_or(|number| number.into() >= 1), field, "must be at least 1");
         number
     }
 
-    fn gated_seconds(&mut self, field: &str, seconds: Option<i32>) -> Option<SignedDuration> {
+    pub(super) fn gated_seconds(
+        &mut self,
+        field: &str,
+        seconds: Option<i32>,
+    ) -> Option<SignedDuration> {
         let seconds = self.positive(field, seconds);
         self.gated(seconds).map(|seconds| SignedDuration::from_secs(seconds.into()))
     }
@@ -250,7 +218,7 @@ impl Checker {
         value.filter(|_| self.gates.per_vpa_config)
     }
 
-    fn boost(&mut self, parent: &str, boost: Option<&spec::StartupBoost>) {
+    pub(super) fn boost(&mut self, parent: &str, boost: Option<&spec::StartupBoost>) {
         if let Some(cpu) = boost.and_then(|boost| boost.cpu.as_ref()) {
             self.positive(&format!("{parent}.startupBoost.cpu.factor"), cpu.factor);
             self.amount(
@@ -260,4 +228,10 @@ impl Checker {
             );
         }
     }
+}
+
+fn integer_cpu_container(key: &str, value: &str) -> Option<String> {
+    let container =
+        key.strip_prefix("vpa-post-processor.kubernetes.io/")?.strip_suffix("_integerCPU")?;
+    (value == "true").then(|| container.to_owned())
 }

@@ -1,12 +1,11 @@
-//! The status of a VerticalPodAutoscaler. Doc comments on its fields become the CRD's descriptions.
+//! A recommendation in a status, and a VerticalPodAutoscaler's whole status. Doc comments on fields
+//! become the CRD's descriptions.
 
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use plimsoll_core::{Amounts, ContainerRecommendation, Recommendation, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::QuantityMap;
+use super::{conditions::Condition, vpa::spec::QuantityMap};
 use crate::quantity::QuantityText;
 
 /// What the recommender last concluded.
@@ -14,22 +13,22 @@ use crate::quantity::QuantityText;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
     /// The resources that the pods should request.
-    pub(super) recommendation: Option<RecommendationObject>,
+    recommendation: Option<RecommendationObject>,
     /// Whether there is a recommendation, and what stands in its way.
-    pub(super) conditions: Option<Vec<Condition>>,
+    conditions: Option<Vec<Condition>>,
     /// The generation of the spec that this status answers.
     #[schemars(range(min = 0))]
-    pub(super) observed_generation: Option<i64>,
+    observed_generation: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct RecommendationObject {
+pub(crate) struct RecommendationObject {
     /// One entry for each container that is sized, in order of name.
     container_recommendations: Option<Vec<ContainerEntry>>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct ContainerEntry {
     /// The container that this entry is for.
@@ -45,99 +44,6 @@ struct ContainerEntry {
     /// What the target would be without minAllowed and maxAllowed.
     #[serde(skip_serializing_if = "Option::is_none")]
     uncapped_target: Option<QuantityMap>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    /// What the condition is about.
-    #[serde(rename = "type")]
-    kind: String,
-    /// True, False or Unknown.
-    status: String,
-    /// When the status last changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    last_transition_time: Option<Time>,
-    /// The cause, as one word for programs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    /// The cause, for people.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<String>,
-    /// The generation of the spec that the condition was set for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0))]
-    observed_generation: Option<i64>,
-}
-
-/// The conditions that the recommender owns. It keeps all others as it finds them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConditionType {
-    ConfigDeprecated,
-    ConfigUnsupported,
-    LowConfidence,
-    NoPodsMatched,
-    RecommendationHeld,
-    RecommendationProvided,
-}
-
-impl ConditionType {
-    const ALL: [Self; 6] = [
-        Self::ConfigDeprecated,
-        Self::ConfigUnsupported,
-        Self::LowConfidence,
-        Self::NoPodsMatched,
-        Self::RecommendationHeld,
-        Self::RecommendationProvided,
-    ];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::ConfigDeprecated => "ConfigDeprecated",
-            Self::ConfigUnsupported => "ConfigUnsupported",
-            Self::LowConfidence => "LowConfidence",
-            Self::NoPodsMatched => "NoPodsMatched",
-            Self::RecommendationHeld => "RecommendationHeld",
-            Self::RecommendationProvided => "RecommendationProvided",
-        }
-    }
-}
-
-/// A condition before it is given its times.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub kind: ConditionType,
-    pub holds: bool,
-    pub reason: Option<&'static str>,
-    pub message: Option<String>,
-}
-
-/// `stored` with the recommender's own conditions replaced by `findings`, in order of type.
-pub(super) fn merge_conditions(
-    stored: &[Condition],
-    findings: &[Finding],
-    generation: Option<i64>,
-    now: Timestamp,
-) -> Vec<Condition> {
-    let foreign =
-        |condition: &&Condition| ConditionType::ALL.iter().all(|own| own.name() != condition.kind);
-    let own = findings.iter().map(|finding| {
-        let (kind, status) = (finding.kind.name(), if finding.holds { "True" } else { "False" });
-        let before = stored.iter().find(|stored| stored.kind == kind && stored.status == status);
-        Condition {
-            kind: kind.to_owned(),
-            status: status.to_owned(),
-            last_transition_time: before
-                .and_then(|before| before.last_transition_time.clone())
-                .or(Some(Time(now))),
-            reason: finding.reason.map(str::to_owned),
-            message: finding.message.clone(),
-            observed_generation: generation,
-        }
-    });
-    let mut merged: Vec<Condition> = stored.iter().filter(foreign).cloned().chain(own).collect();
-    merged.sort_by(|left, right| left.kind.cmp(&right.kind));
-    merged
 }
 
 /// How memory is written in a status.

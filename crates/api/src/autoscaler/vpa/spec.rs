@@ -6,10 +6,9 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::Status;
-use crate::quantity::QuantityText;
+use crate::{autoscaler::status::Status, quantity::QuantityText};
 
-pub(super) type QuantityMap = BTreeMap<String, QuantityText>;
+pub(crate) type QuantityMap = BTreeMap<String, QuantityText>;
 
 /// Which pods to size, within what bounds, and when to apply the result.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -32,52 +31,52 @@ pub(super) type QuantityMap = BTreeMap<String, QuantityText>;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Spec {
     /// The workload whose pods are sized. It has to be their top-most owner: a Deployment, say, and not its ReplicaSet.
-    pub(super) target_ref: TargetRef,
+    pub(crate) target_ref: TargetRef,
     /// When recommendations reach pods. Without it the mode is Recreate.
-    pub(super) update_policy: Option<UpdatePolicy>,
+    pub(crate) update_policy: Option<UpdatePolicy>,
     /// Bounds and switches for single containers.
-    pub(super) resource_policy: Option<ResourcePolicy>,
+    pub(crate) resource_policy: Option<ResourcePolicy>,
     /// The recommender to use, if not the one named "default". One entry at most.
-    pub(super) recommenders: Option<Vec<RecommenderRef>>,
+    pub(crate) recommenders: Option<Vec<RecommenderRef>>,
     /// Extra resources while a pod starts. Needs the CPUStartupBoost feature gate.
-    pub(super) startup_boost: Option<StartupBoost>,
+    pub(crate) startup_boost: Option<StartupBoost>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-pub(super) struct TargetRef {
+pub(crate) struct TargetRef {
     /// The workload's group and version, such as apps/v1.
-    pub(super) api_version: Option<String>,
+    pub(crate) api_version: Option<String>,
     /// A built-in workload kind, or any kind with a scale subresource.
-    pub(super) kind: String,
+    pub(crate) kind: String,
     /// The workload's name, in the autoscaler's namespace.
-    pub(super) name: String,
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) struct RecommenderRef {
+pub(crate) struct RecommenderRef {
     /// The value of that recommender's --recommender-name flag.
-    pub(super) name: String,
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct UpdatePolicy {
+pub(crate) struct UpdatePolicy {
     /// Off only recommends. Initial sizes new pods. Recreate also evicts pods that are out of range; Auto is its deprecated name. InPlaceOrRecreate and InPlace ask for running pods to be resized.
-    pub(super) update_mode: Option<Mode>,
+    pub(crate) update_mode: Option<Mode>,
     /// No pod is evicted while its controller has fewer live pods than this. Overrides the updater's --min-replicas.
-    pub(super) min_replicas: Option<i32>,
+    pub(crate) min_replicas: Option<i32>,
     /// A pod is evicted only if one of its containers meets all of these.
-    pub(super) eviction_requirements: Option<Vec<EvictionRequirement>>,
+    pub(crate) eviction_requirements: Option<Vec<EvictionRequirement>>,
     /// An OOM kill within this many seconds of a container's start is acted on even if the pod is in range. Needs the PerVPAConfig feature gate.
     #[serde(rename = "evictAfterOOMSeconds")]
     #[schemars(range(min = 1))]
-    pub(super) evict_after_oom_seconds: Option<i32>,
+    pub(crate) evict_after_oom_seconds: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     Off,
     Initial,
     Recreate,
@@ -88,71 +87,71 @@ pub(super) enum Mode {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct EvictionRequirement {
+pub(crate) struct EvictionRequirement {
     /// The requirement is met if it holds for any one of these.
-    pub(super) resources: Vec<String>,
+    pub(crate) resources: Vec<String>,
     /// Where the target has to lie, seen from the present request.
-    pub(super) change_requirement: ChangeRequirement,
+    pub(crate) change_requirement: ChangeRequirement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) enum ChangeRequirement {
+pub(crate) enum ChangeRequirement {
     TargetHigherThanRequests,
     TargetLowerThanRequests,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ResourcePolicy {
+pub(crate) struct ResourcePolicy {
     /// A container takes the entry with its name, or else the entry for "*". Entries are never merged.
-    pub(super) container_policies: Option<Vec<ContainerPolicy>>,
+    pub(crate) container_policies: Option<Vec<ContainerPolicy>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ContainerPolicy {
+pub(crate) struct ContainerPolicy {
     /// A container's name, or "*" for those that have no entry of their own.
-    pub(super) container_name: Option<String>,
+    pub(crate) container_name: Option<String>,
     /// Off leaves the container alone. The default is Auto.
-    pub(super) mode: Option<ContainerMode>,
+    pub(crate) mode: Option<ContainerMode>,
     /// The least to recommend, by resource.
-    pub(super) min_allowed: Option<QuantityMap>,
+    pub(crate) min_allowed: Option<QuantityMap>,
     /// The most to recommend, by resource.
-    pub(super) max_allowed: Option<QuantityMap>,
+    pub(crate) max_allowed: Option<QuantityMap>,
     /// Which of cpu and memory to size. The default is both.
-    pub(super) controlled_resources: Option<Vec<String>>,
+    pub(crate) controlled_resources: Option<Vec<String>>,
     /// RequestsAndLimits, the default, keeps each limit in proportion to its request. RequestsOnly leaves limits as they are.
-    pub(super) controlled_values: Option<ControlledValues>,
+    pub(crate) controlled_values: Option<ControlledValues>,
     /// After an OOM kill, assume that the container needed this many times what it had. Needs the PerVPAConfig feature gate.
-    pub(super) oom_bump_up_ratio: Option<QuantityText>,
+    pub(crate) oom_bump_up_ratio: Option<QuantityText>,
     /// After an OOM kill, assume that the container needed at least this much more. Needs the PerVPAConfig feature gate.
-    pub(super) oom_min_bump_up: Option<QuantityText>,
+    pub(crate) oom_min_bump_up: Option<QuantityText>,
     /// The length of the windows whose memory peaks are learned from. Needs the PerVPAConfig feature gate.
     #[schemars(range(min = 1))]
-    pub(super) memory_aggregation_interval_seconds: Option<i32>,
+    pub(crate) memory_aggregation_interval_seconds: Option<i32>,
     /// For how many such windows the history of a removed container is kept. Needs the PerVPAConfig feature gate.
     #[schemars(range(min = 1))]
-    pub(super) memory_aggregation_interval_count: Option<i64>,
+    pub(crate) memory_aggregation_interval_count: Option<i64>,
     /// Replaces the spec's startupBoost for this container. Needs the CPUStartupBoost feature gate.
-    pub(super) startup_boost: Option<StartupBoost>,
+    pub(crate) startup_boost: Option<StartupBoost>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) enum ContainerMode {
+pub(crate) enum ContainerMode {
     Auto,
     Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) enum ControlledValues {
+pub(crate) enum ControlledValues {
     RequestsAndLimits,
     RequestsOnly,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) struct StartupBoost {
+pub(crate) struct StartupBoost {
     /// Extra CPU until the pod is ready.
-    pub(super) cpu: Option<CpuBoost>,
+    pub(crate) cpu: Option<CpuBoost>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, KubeSchema)]
@@ -161,26 +160,26 @@ pub(super) struct StartupBoost {
     validation = Rule::new("(self.type == 'Factor') == has(self.factor)").message("type Factor needs a factor, and no other type may have one"),
     validation = Rule::new("(self.type == 'Quantity') == has(self.quantity)").message("type Quantity needs a quantity, and no other type may have one")
 )]
-pub(super) struct CpuBoost {
+pub(crate) struct CpuBoost {
     /// Whether the request is multiplied or added to.
     #[serde(rename = "type")]
-    pub(super) kind: BoostKind,
+    pub(crate) kind: BoostKind,
     /// What to multiply the request by.
-    pub(super) factor: Option<i32>,
+    pub(crate) factor: Option<i32>,
     /// What to add to the request.
-    pub(super) quantity: Option<QuantityText>,
+    pub(crate) quantity: Option<QuantityText>,
     /// How long the boost lasts once the pod is ready.
-    pub(super) duration_seconds: Option<i32>,
+    pub(crate) duration_seconds: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub(super) enum BoostKind {
+pub(crate) enum BoostKind {
     Factor,
     Quantity,
 }
 
 impl Spec {
-    pub(super) fn container_policies(&self) -> impl Iterator<Item = (String, &ContainerPolicy)> {
+    pub(crate) fn container_policies(&self) -> impl Iterator<Item = (String, &ContainerPolicy)> {
         let policies =
             self.resource_policy.iter().flat_map(|policy| &policy.container_policies).flatten();
         policies.enumerate().map(|(index, policy)| {
@@ -188,7 +187,7 @@ impl Spec {
         })
     }
 
-    pub(super) fn mode(&self) -> Option<Mode> {
+    pub(crate) fn mode(&self) -> Option<Mode> {
         self.update_policy.as_ref()?.update_mode
     }
 }

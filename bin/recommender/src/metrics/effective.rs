@@ -1,0 +1,100 @@
+//! Crane's gauges for EffectiveVerticalPodAutoscalers.
+
+use plimsoll_cluster::metrics::Family;
+use plimsoll_core::{PerResource, Resource, learn::Advice};
+use prometheus::{GaugeVec, Registry};
+
+use crate::roster::Served;
+
+const LABELS: [&str; 6] =
+    ["apiversion", "owner_kind", "namespace", "owner_name", "container", "resource"];
+
+/// One resource of one container, in cores or bytes.
+pub(super) struct Row {
+    labels: [String; 6],
+    resource: Resource,
+    estimate: Option<f64>,
+    /// The published target less the template's request.
+    change: Option<f64>,
+}
+
+pub(super) struct Effective {
+    estimate: GaugeVec,
+    up: PerResource<GaugeVec>,
+    down: PerResource<GaugeVec>,
+}
+
+impl Effective {
+    pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let family = Family::new(registry, "crane_autoscaling_effective_vpa");
+        let both = |direction: &str, help: &str| {
+            let gauge = |resource: Resource| {
+                family.float_gauge(&format!("{resource}_scale_{direction}"), help, &LABELS)
+            };
+            Ok::<_, prometheus::Error>(PerResource {
+                cpu: gauge(Resource::Cpu)?,
+                memory: gauge(Resource::Memory)?,
+            })
+        };
+        Ok(Self {
+            estimate: family.float_gauge(
+                "resource_recommendation",
+                "The merged estimate, before thresholds",
+                &LABELS,
+            )?,
+            up: both("up", "How far the target is above the template's request")?,
+            down: both("down", "How far the target is below the template's request")?,
+        })
+    }
+
+    /// Replaces every series, so that those of a deleted autoscaler go.
+    pub(super) fn report(&self, rows: &[Row]) {
+        for gauge in
+            [&self.estimate, &self.up.cpu, &self.up.memory, &self.down.cpu, &self.down.memory]
+        {
+            gauge.reset();
+        }
+        for Row { labels, resource, estimate, change } in rows {
+            let values = [
+                (&self.estimate, *estimate),
+                (&self.up[*resource], change.map(|change| change.max(0.0))),
+                (&self.down[*resource], change.map(|change| (-change).max(0.0))),
+            ];
+            for (gauge, value) in values {
+                value.inspect(|value| gauge.with_label_values(labels).set(*value));
+            }
+        }
+    }
+}
+
+pub(super) fn rows(served: &Served, advice: &Advice) -> Vec<Row> {
+    let (stored, template) = (&served.stored, served.template());
+    let Ok(model) = &stored.model else { return Vec::new() };
+    let mut rows = Vec::new();
+    for container in &advice.recommendation.containers {
+        let requests = template
+            .iter()
+            .find(|(name, _)| *name == container.name)
+            .map(|(_, requests)| *requests);
+        for (resource, target) in container.target.present() {
+            let labels: [&str; 6] = [
+                &stored.target_api_version,
+                &model.target.kind,
+                &stored.namespace,
+                &model.target.name,
+                &container.name,
+                resource.name(),
+            ];
+            rows.push(Row {
+                labels: labels.map(str::to_owned),
+                resource,
+                estimate: container.uncapped_target[resource]
+                    .map(|amount| resource.in_base_units(amount)),
+                change: requests.map(|requests| {
+                    resource.in_base_units(target - requests[resource].unwrap_or(0))
+                }),
+            });
+        }
+    }
+    rows
+}

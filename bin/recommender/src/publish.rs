@@ -1,0 +1,164 @@
+//! From each autoscaler's history to its status.
+
+use std::cmp::Reverse;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use plimsoll_api::{
+    autoscaler::{Kind, MemoryStyle},
+    workload::BuiltinKind,
+};
+use plimsoll_cluster::cache::{Horizontals, OwnerError, TargetError};
+use plimsoll_core::{
+    Amounts, Autoscaler, Phase, UpdateMode,
+    learn::{
+        Advice, Coupling, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend,
+    },
+};
+
+use crate::{
+    findings::Outcome,
+    metrics::{Census, Metrics},
+    roster::{Roster, Served, container_names},
+    status::StatusWriter,
+};
+
+const FROZEN: &str = "most pods are crashing, so their usage is not learned from";
+
+pub(crate) struct Publisher {
+    pub(crate) history: HistorySettings,
+    pub(crate) estimation: EstimationSettings,
+    pub(crate) memory_style: MemoryStyle,
+    pub(crate) workers: usize,
+    pub(crate) horizontals: Horizontals,
+    pub(crate) writer: StatusWriter,
+}
+
+impl Publisher {
+    /// `unread` says why checkpoints are missing, and `usage_problem` why samples are.
+    pub(crate) async fn publish(
+        &self,
+        roster: &mut Roster,
+        metrics: &Metrics,
+        unread: Option<&str>,
+        usage_problem: Option<&str>,
+        now: Timestamp,
+    ) {
+        let mut census = Census::default();
+        let known = roster.iter_mut().filter(|served| {
+            !matches!(served.target, Err(TargetError::Owner(OwnerError::Pending(_))))
+        });
+        let writes = known.map(|served| {
+            let (advice, counted_by) = self.advise(served, now);
+            let served = &*served;
+            let Served { stored, target, .. } = served;
+            let invalid = stored.model.as_ref().err().map(ToString::to_string);
+            let outcome = Outcome {
+                kind: stored.kind,
+                advice: &advice,
+                mode: stored.model.as_ref().ok().map(|model| model.mode),
+                unsupported: invalid.or(target.as_ref().err().map(ToString::to_string)),
+                has_pods: !container_names(&served.pods).is_empty(),
+                obstacle: match served.ledger {
+                    None => unread,
+                    Some(_) if served.is_frozen() => Some(FROZEN),
+                    Some(_) => usage_problem,
+                },
+                counted_by,
+            };
+            census.count(served, &outcome);
+            metrics.observe_advice(served, &advice.recommendation, now);
+            let findings = outcome.findings();
+            self.writer.write(stored, move |stored| {
+                stored.status_patch(&advice, &findings, self.memory_style, now)
+            })
+        });
+        stream::iter(writes).buffer_unordered(self.workers).count().await;
+        metrics.report(&census);
+    }
+
+    /// Also names what sets the replicas from utilisation, if anything does.
+    fn advise(&self, served: &mut Served, now: Timestamp) -> (Advice, String) {
+        let published = &served.stored.recommendation;
+        let model = served.stored.model.as_ref().ok();
+        // A stabilised target waits for its cooldowns, which are in the checkpoints.
+        let Some(autoscaler) =
+            model.filter(|_| served.stored.kind != Kind::Effective || served.ledger.is_some())
+        else {
+            return (
+                Advice { recommendation: published.clone(), ..Advice::default() },
+                String::new(),
+            );
+        };
+        let (coupling, counted_by) = self.coupling(served, autoscaler).unzip();
+        let mut pods: Vec<_> = served
+            .pods
+            .values()
+            .filter(|pod| coupling.is_some() && pod.state.phase != Phase::Terminating)
+            .collect();
+        pods.sort_by_key(|pod| Reverse((pod.created_at, &pod.name)));
+        let template =
+            if served.stored.kind == Kind::Effective { served.template() } else { Vec::new() };
+        let workload = &WorkloadFacts {
+            template: &template,
+            coupling,
+            pods: pods.iter().map(|pod| &pod.state).collect(),
+        };
+
+        served.history.observe_published(autoscaler, published, workload, &self.history, now);
+        let running = &container_names(&served.pods);
+        let situation =
+            Situation { autoscaler, history: &served.history, running, published, workload, now };
+        (recommend(&situation, &self.estimation), counted_by.unwrap_or_default())
+    }
+
+    fn coupling(&self, served: &Served, model: &Autoscaler) -> Option<(Coupling, String)> {
+        let (targets, min, max, name) = match self
+            .horizontals
+            .on(&served.stored.namespace, &model.target)
+        {
+            Some(hpa) => (
+                hpa.utilization.clone(),
+                hpa.min,
+                hpa.max,
+                format!("HorizontalPodAutoscaler {}", hpa.name),
+            ),
+            None => {
+                // In mode Initial the count is never applied, so there is nothing to chase.
+                let goal =
+                    model.replica_goal.as_ref().filter(|_| model.mode != UpdateMode::Initial)?;
+                let targets = goal.utilization_targets().map(|(resource, container, percent)| {
+                    (resource, container.map(str::to_owned), percent)
+                });
+                (targets.collect(), goal.min, goal.max, "this autoscaler".to_owned())
+            }
+        };
+        // What is cached of a custom kind may be minutes old, but its pods are not.
+        let watched = served
+            .managed()
+            .filter(|_| BuiltinKind::of(&model.target).is_some())
+            .and_then(|pods| pods.desired);
+        let live = || {
+            served.pods.values().filter(|pod| pod.state.phase != Phase::Terminating).count() as u32
+        };
+        let replicas = watched.unwrap_or_else(live);
+        Some((Coupling { targets, at_min: replicas <= min, at_max: replicas >= max }, name))
+    }
+}
+
+impl Served {
+    /// The requests that pods are submitted with: the template's, or where there is none the newest pod's.
+    pub(crate) fn template(&self) -> Vec<(String, Amounts)> {
+        let own = self
+            .managed()
+            .map(|pods| pods.template.clone())
+            .filter(|template| !template.is_empty());
+        own.unwrap_or_else(|| {
+            let newest = self.pods.values().max_by_key(|pod| (pod.created_at, &pod.name));
+            let containers = newest.into_iter().flat_map(|pod| &pod.state.submitted.containers);
+            containers
+                .map(|container| (container.name.clone(), container.resources.requests.amounts()))
+                .collect()
+        })
+    }
+}

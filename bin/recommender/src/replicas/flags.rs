@@ -1,0 +1,43 @@
+//! The flags for deciding on replicas.
+
+use std::time::Duration;
+
+use clap::Args;
+use jiff::SignedDuration;
+use plimsoll_cluster::flags::value;
+use plimsoll_core::replicas::ReplicaSettings;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Replicas")]
+pub(crate) struct ReplicaFlags {
+    /// The time between decisions, unless --recommender-interval is shorter
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = value::interval)]
+    pub(super) hpa_sync_period: Duration,
+
+    /// A metric within this fraction of its target changes nothing
+    #[arg(long, value_name = "FRACTION", default_value = "0.1", value_parser = value::fraction)]
+    hpa_tolerance: f64,
+
+    /// How long the highest count that was asked for holds
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = value::age)]
+    hpa_downscale_stabilization_window: SignedDuration,
+
+    /// For this long after a pod starts, its CPU counts only once it is ready
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = value::age)]
+    hpa_cpu_initialization_period: SignedDuration,
+
+    /// A pod that turned unready this soon after its start counts as never having been ready
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = value::age)]
+    hpa_initial_readiness_delay: SignedDuration,
+}
+
+impl ReplicaFlags {
+    pub(crate) fn settings(&self) -> ReplicaSettings {
+        ReplicaSettings {
+            tolerance: self.hpa_tolerance,
+            downscale_stabilization: self.hpa_downscale_stabilization_window,
+            cpu_initialization_period: self.hpa_cpu_initialization_period,
+            initial_readiness_delay: self.hpa_initial_readiness_delay,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Applies MultidimPodAutoscalers' replica counts. It needs no webhook, and waits for no pass.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream};
+use plimsoll_api::autoscaler::{Kind, ReplicaStatus, StoredAutoscaler};
+use plimsoll_cluster::{
+    Events,
+    cache::{Cache, Horizontals},
+};
+use tracing::{info, warn};
+
+/// Looking costs no request, so a decision hardly waits.
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+const CONCURRENT_SCALINGS: usize = 16;
+
+pub(crate) struct Scaler {
+    cache: Arc<Cache>,
+    horizontals: Horizontals,
+    events: Events,
+    period: Duration,
+    /// By UID: the version of the status that was acted on, and when to try again if that failed.
+    tried: HashMap<String, (String, Option<Instant>)>,
+}
+
+impl Scaler {
+    pub(crate) fn new(
+        cache: Arc<Cache>,
+        horizontals: Horizontals,
+        events: Events,
+        interval: Duration,
+    ) -> Self {
+        Self {
+            cache,
+            horizontals,
+            events,
+            period: interval.min(LONGEST_PERIOD),
+            tried: HashMap::new(),
+        }
+    }
+
+    /// Never returns.
+    pub(crate) async fn run(mut self) {
+        loop {
+            let mut due = self.cache.autoscalers().of_kind(Kind::Multidim);
+            due.retain(|stored| self.wanted(stored).is_some());
+            self.tried.retain(|uid, (version, _)| {
+                due.iter().any(|stored| (&stored.uid, &stored.resource_version) == (uid, &*version))
+            });
+            due.retain(|stored| {
+                self.tried
+                    .get(&stored.uid)
+                    .is_none_or(|(_, retry)| retry.is_some_and(|at| Instant::now() >= at))
+            });
+
+            let outcomes: Vec<_> = stream::iter(due)
+                .map(|stored| self.scale(stored))
+                .buffer_unordered(CONCURRENT_SCALINGS)
+                .collect()
+                .await;
+            for (stored, failure) in outcomes {
+                self.tried.insert(
+                    stored.uid.clone(),
+                    (
+                        stored.resource_version.clone(),
+                        failure.is_some().then(|| Instant::now() + RETRY_DELAY),
+                    ),
+                );
+                if let Some(why) = failure
+                    .filter(|_| self.events.is_news(&stored.object_reference(), "FailedRescale"))
+                {
+                    warn!(
+                        namespace = stored.namespace,
+                        autoscaler = stored.name,
+                        error = why,
+                        "cannot set the replicas"
+                    );
+                    self.events.record(&stored.object_reference(), "FailedRescale", &why).await;
+                }
+            }
+            tokio::time::sleep(self.period).await;
+        }
+    }
+
+    /// The change that the status asks for, if this autoscaler may make it. A workload at zero stays there.
+    fn wanted(&self, stored: &StoredAutoscaler) -> Option<(u32, u32)> {
+        let (model, &ReplicaStatus { current, desired, .. }) =
+            (stored.model.as_ref().ok()?, stored.replicas.as_ref()?);
+        let goal = model
+            .replica_goal
+            .as_ref()
+            .filter(|_| current != desired && current > 0 && model.mode.changes_running_pods())?;
+        let governs =
+            self.cache.autoscalers().governing(&stored.namespace, &model.target)?.uid == stored.uid;
+        let alone = self.horizontals.on(&stored.namespace, &model.target).is_none();
+        (governs && alone && (goal.min..=goal.max).contains(&desired)).then_some((current, desired))
+    }
+
+    /// Also returns why it failed, if it did.
+    async fn scale(
+        &self,
+        stored: Arc<StoredAutoscaler>,
+    ) -> (Arc<StoredAutoscaler>, Option<String>) {
+        let (Ok(model), Some((from, to))) = (&stored.model, self.wanted(&stored)) else {
+            return (stored, None);
+        };
+        let scaled = self.cache.rescale(&stored.namespace, &stored.target(model), from, to).await;
+        if scaled == Ok(true) {
+            info!(
+                namespace = stored.namespace,
+                autoscaler = stored.name,
+                from,
+                to,
+                "set the replicas"
+            );
+            let message = format!("Scaled {} from {from} to {to} replicas", model.target);
+            self.events.record(&stored.object_reference(), "SuccessfulRescale", &message).await;
+        }
+        (stored, scaled.err())
+    }
+}

@@ -1,0 +1,116 @@
+//! Conditions. Doc comments on fields become the CRDs' descriptions.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Condition {
+    /// What the condition is about.
+    #[serde(rename = "type")]
+    kind: String,
+    /// True, False or Unknown.
+    status: String,
+    /// When the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_transition_time: Option<Time>,
+    /// The cause, as one word for programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// The cause, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    /// The generation of the spec that the condition was set for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    observed_generation: Option<i64>,
+}
+
+/// The conditions that the recommender owns. It keeps all others as it finds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionType {
+    AbleToScale,
+    ConfigDeprecated,
+    ConfigUnsupported,
+    LowConfidence,
+    NoPodsMatched,
+    Ready,
+    RecommendationHeld,
+    RecommendationProvided,
+    ScalingActive,
+    ScalingLimited,
+    SharedWithReplicas,
+}
+
+impl ConditionType {
+    /// Those that are written with a recommendation, and removed when they no longer hold.
+    pub(super) const OF_SIZE: &[Self] = &[
+        Self::ConfigDeprecated,
+        Self::ConfigUnsupported,
+        Self::LowConfidence,
+        Self::NoPodsMatched,
+        Self::RecommendationHeld,
+        Self::SharedWithReplicas,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::AbleToScale => "AbleToScale",
+            Self::ConfigDeprecated => "ConfigDeprecated",
+            Self::ConfigUnsupported => "ConfigUnsupported",
+            Self::LowConfidence => "LowConfidence",
+            Self::NoPodsMatched => "NoPodsMatched",
+            Self::Ready => "Ready",
+            Self::RecommendationHeld => "RecommendationHeld",
+            Self::RecommendationProvided => "RecommendationProvided",
+            Self::ScalingActive => "ScalingActive",
+            Self::ScalingLimited => "ScalingLimited",
+            Self::SharedWithReplicas => "SharedWithReplicas",
+        }
+    }
+}
+
+/// A condition before it is given its times.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: ConditionType,
+    pub holds: bool,
+    pub reason: Option<&'static str>,
+    pub message: Option<String>,
+}
+
+/// `stored` with `findings` in place of their types, and without the types in `transient`
+/// that were not found; in order of type.
+pub(super) fn merge(
+    stored: &[Condition],
+    findings: &[Finding],
+    transient: &[ConditionType],
+    (api, generation): (Kind, Option<i64>),
+    now: Timestamp,
+) -> Vec<Condition> {
+    let replaced = findings.iter().map(|finding| &finding.kind).chain(transient);
+    let stays = |condition: &&Condition| replaced.clone().all(|own| own.name() != condition.kind);
+    let own = findings.iter().map(|finding| {
+        let (kind, status) = (finding.kind.name(), if finding.holds { "True" } else { "False" });
+        let before = stored.iter().find(|stored| stored.kind == kind && stored.status == status);
+        // Crane's schema demands both words, and the MultidimPodAutoscaler's has no generation.
+        let demanded = |fallback: &str| (api == Kind::Effective).then(|| fallback.to_owned());
+        Condition {
+            kind: kind.to_owned(),
+            status: status.to_owned(),
+            last_transition_time: before
+                .and_then(|before| before.last_transition_time.clone())
+                .or(Some(Time(now))),
+            reason: finding.reason.map(str::to_owned).or_else(|| demanded(kind)),
+            message: finding.message.clone().or_else(|| demanded("")),
+            observed_generation: generation.filter(|_| api != Kind::Multidim),
+        }
+    });
+    let mut merged: Vec<Condition> = stored.iter().filter(stays).cloned().chain(own).collect();
+    merged.sort_by(|left, right| left.kind.cmp(&right.kind));
+    merged
+}

@@ -1,0 +1,254 @@
+//! The MultidimPodAutoscaler, in its flat and its nested shape.
+
+mod spec;
+
+use k8s_openapi::api::autoscaling::v2::MetricSpec;
+use plimsoll_core::{Autoscaler, ContainerPolicy, Resource, UpdateMode, replicas::ReplicaGoal};
+
+use super::{check::Checker, vpa};
+use crate::{
+    Labels,
+    metadata::Metadata,
+    replica_goal::{self, GoalFields, GoalPaths},
+};
+pub(crate) use spec::{Mode, MultidimPodAutoscaler, Spec};
+
+/// A value, and the path at which it was found.
+type Placed<'a, T> = (Option<T>, &'a str);
+
+pub(super) fn translate(
+    check: &mut Checker,
+    metadata: &Metadata<Labels>,
+    spec: &Spec,
+) -> Autoscaler {
+    let recommenders = spec.recommenders.as_deref().unwrap_or_default();
+    let common =
+        check.common(metadata, "spec.scaleTargetRef", &spec.scale_target_ref, recommenders);
+    let [flat, nested] = [
+        (spec.update_policy, "spec.updatePolicy.updateMode"),
+        (spec.policy, "spec.policy.updateMode"),
+    ]
+    .map(|(policy, path)| {
+        check.require(
+            policy.is_none_or(|policy| policy.update_mode.is_some()),
+            path,
+            "is required when its policy is given",
+        );
+        (policy.and_then(|policy| policy.update_mode).map(UpdateMode::from), path)
+    });
+    Autoscaler {
+        mode: agreed(check, flat, nested).0.unwrap_or_default(),
+        container_policies: container_policies(check, spec),
+        replica_goal: goal(check, spec),
+        ..common
+    }
+}
+
+/// `Auto` is the ordinary name here, and not a deprecated one.
+impl From<Mode> for UpdateMode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Off => Self::Off,
+            Mode::Initial => Self::Initial,
+            Mode::Recreate | Mode::Auto => Self::Recreate,
+        }
+    }
+}
+
+/// The value of a setting that has two places.
+fn agreed<'a, T: PartialEq>(
+    check: &mut Checker,
+    first: Placed<'a, T>,
+    second: Placed<'a, T>,
+) -> Placed<'a, T> {
+    let agree = first.0.is_none() || second.0.is_none() || first.0 == second.0;
+    check.require(agree, second.1, format_args!("contradicts {}", first.1));
+    if second.0.is_some() { second } else { first }
+}
+
+/// `None` without `maxReplicas`.
+fn goal(check: &mut Checker, spec: &Spec) -> Option<ReplicaGoal> {
+    let constraints = spec.constraints.clone().unwrap_or_default();
+    let (flat, nested) = (constraints.replicas, constraints.global.unwrap_or_default());
+    let min = agreed(
+        check,
+        (flat.min_replicas, "spec.constraints.minReplicas"),
+        (nested.min_replicas, "spec.constraints.global.minReplicas"),
+    );
+    let max = agreed(
+        check,
+        (flat.max_replicas, "spec.constraints.maxReplicas"),
+        (nested.max_replicas, "spec.constraints.global.maxReplicas"),
+    );
+    let behavior = agreed(
+        check,
+        (flat.behavior, "spec.constraints.behavior"),
+        (nested.behavior, "spec.constraints.global.behavior"),
+    );
+    let [flat, nested] = spec.metrics();
+    let metrics = agreed(check, (flat, "spec.metrics"), (nested, "spec.goals.metrics"));
+
+    let fields = GoalFields {
+        min: min.0,
+        max: max.0.or(Some(i32::MAX)),
+        metrics: metrics.0.unwrap_or_default(),
+        behavior: behavior.0.as_ref(),
+    };
+    let paths = GoalPaths { min: min.1, max: max.1, metrics: metrics.1, behavior: behavior.1 };
+    replica_goal::translate(fields, paths)
+        .map_err(|errors| check.take(errors))
+        .ok()
+        .filter(|_| max.0.is_some())
+}
+
+fn container_policies(check: &mut Checker, spec: &Spec) -> Vec<(String, ContainerPolicy)> {
+    let written: Vec<_> = spec.resource_policies().collect();
+    let mut policies: Vec<_> =
+        written.iter().map(|(path, policy)| check.policy(path, policy)).collect();
+    let constraints =
+        spec.constraints.iter().flat_map(|constraints| &constraints.container).flatten();
+    for (index, constraint) in constraints.enumerate() {
+        let path = format!("spec.constraints.container[{index}]");
+        let name = constraint.name.clone().unwrap_or_default();
+        check.require(
+            !name.is_empty(),
+            &format!("{path}.name"),
+            "is required; use \"*\" for all containers",
+        );
+        let (min, max) = constraint
+            .requests
+            .clone()
+            .map(|bounds| (bounds.min_allowed, bounds.max_allowed))
+            .unwrap_or_default();
+        let bounds = vpa::spec::ContainerPolicy {
+            container_name: Some("*".into()),
+            mode: constraint.mode,
+            min_allowed: min,
+            max_allowed: max,
+            ..Default::default()
+        };
+        let (_, mut theirs) = check.policy(&format!("{path}.requests"), &bounds);
+
+        let Some(position) =
+            policies.iter().take(written.len()).position(|(other, _)| *other == name)
+        else {
+            policies.push((name, theirs));
+            continue;
+        };
+        let ((other_path, other), ours) = (&written[position], &mut policies[position].1);
+        agreed(check, (other.mode, other_path), (constraint.mode, &format!("{path}.mode")));
+        ours.enabled &= theirs.enabled;
+        for resource in Resource::ALL {
+            for (side, ours, theirs) in [
+                ("min", &mut ours.min_allowed, &mut theirs.min_allowed),
+                ("max", &mut ours.max_allowed, &mut theirs.max_allowed),
+            ] {
+                let field = format!("{path}.requests.{side}Allowed.{resource}");
+                ours[resource] =
+                    agreed(check, (ours[resource], other_path), (theirs[resource], &field)).0;
+            }
+            let ordered = ours.max_allowed[resource].is_none()
+                || ours.min_allowed[resource] <= ours.max_allowed[resource];
+            check.require(
+                ordered,
+                &format!("{path}.requests"),
+                format_args!("and {other_path} put the maximum of {resource} below its minimum"),
+            );
+        }
+    }
+
+    if let Some(names) = spec
+        .constraints
+        .as_ref()
+        .and_then(|constraints| constraints.container_controlled_resources.as_ref())
+    {
+        policies.insert(0, ("*".to_owned(), ContainerPolicy::default()));
+        for resource in Resource::ALL
+            .into_iter()
+            .filter(|resource| !names.iter().any(|name| name == resource.name()))
+        {
+            policies.iter_mut().for_each(|(_, policy)| policy.controlled[resource] = false);
+            for (path, policy) in &written {
+                let listed = policy
+                    .controlled_resources
+                    .iter()
+                    .flatten()
+                    .any(|name| name == resource.name());
+                check.require(
+                    !listed,
+                    &format!("{path}.controlledResources"),
+                    format_args!("contradicts {CONTROLLED_RESOURCES}"),
+                );
+            }
+        }
+    }
+    policies
+}
+
+const CONTROLLED_RESOURCES: &str = "spec.constraints.containerControlledResources";
+
+impl Spec {
+    /// The flat and the nested list, where not empty.
+    fn metrics(&self) -> [Option<&[MetricSpec]>; 2] {
+        let nested = self.goals.as_ref().and_then(|goals| goals.metrics.as_deref());
+        [self.metrics.as_deref(), nested]
+            .map(|metrics| metrics.filter(|metrics| !metrics.is_empty()))
+    }
+
+    /// The entries of `resourcePolicy`, with their paths.
+    pub(super) fn resource_policies(
+        &self,
+    ) -> impl Iterator<Item = (String, vpa::spec::ContainerPolicy)> {
+        let policies = self
+            .resource_policy
+            .iter()
+            .flat_map(|policy| &policy.container_policies)
+            .flatten()
+            .cloned();
+        policies.enumerate().map(|(index, policy)| {
+            let policy = vpa::spec::ContainerPolicy {
+                container_name: policy.container_name,
+                mode: policy.mode,
+                min_allowed: policy.bounds.min_allowed,
+                max_allowed: policy.bounds.max_allowed,
+                controlled_resources: policy.controlled_resources,
+                controlled_values: policy.controlled_values,
+                ..Default::default()
+            };
+            (format!("spec.resourcePolicy.containerPolicies[{index}]"), policy)
+        })
+    }
+
+    pub(super) fn controlled_resources(&self) -> (String, Vec<String>) {
+        let names = self
+            .constraints
+            .as_ref()
+            .and_then(|constraints| constraints.container_controlled_resources.clone());
+        (CONTROLLED_RESOURCES.to_owned(), names.unwrap_or_default())
+    }
+
+    /// Where the mode belongs in the shape that this spec has, if it has no mode.
+    pub(super) fn missing_policy(&self) -> Option<&'static str> {
+        let nested = self.goals.is_some()
+            || self.constraints.as_ref().is_some_and(|constraints| constraints.global.is_some());
+        (self.policy.is_none() && self.update_policy.is_none()).then_some(if nested {
+            "policy"
+        } else {
+            "updatePolicy"
+        })
+    }
+
+    /// A warning if replicas will not follow any metric.
+    pub(super) fn half_a_goal(&self) -> Option<&'static str> {
+        let mut places = self
+            .constraints
+            .iter()
+            .flat_map(|constraints| constraints.global.iter().chain([&constraints.replicas]));
+        if !places.any(|place| place.max_replicas.is_some()) {
+            Some("spec.constraints: without maxReplicas, the number of replicas is left alone")
+        } else {
+            (self.metrics() == [None, None])
+                .then_some("spec: without metrics, replicas are only kept within their range")
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Merge patches that bring a status up to date.
+//!
+//! Each names the version that was read, so it cannot undo a write made since.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use plimsoll_core::learn::Advice;
+use serde_json::{Value, json};
+
+use super::{
+    ConditionType, Finding, Kind, MemoryStyle, ReplicaStatus, StoredAutoscaler, conditions, evpa,
+    status::RecommendationObject,
+};
+
+impl StoredAutoscaler {
+    /// For the recommendation and its conditions. `None` if they are up to date.
+    pub fn status_patch(
+        &self,
+        advice: &Advice,
+        findings: &[Finding],
+        style: MemoryStyle,
+        now: Timestamp,
+    ) -> Option<Value> {
+        let conditions = conditions::merge(
+            &self.conditions,
+            findings,
+            ConditionType::OF_SIZE,
+            (self.kind, self.generation),
+            now,
+        );
+        let written = || RecommendationObject::new(&advice.recommendation, style);
+        let same_values = advice.recommendation == self.recommendation
+            || written().values() == self.recommendation;
+        let own_fields = match self.kind {
+            Kind::Vertical => (self.observed_generation != self.generation)
+                .then(|| json!({ "observedGeneration": self.generation })),
+            // The schema demands both counts. These ask for no change.
+            Kind::Multidim => self
+                .replicas
+                .is_none()
+                .then(|| json!({ "currentReplicas": 0, "desiredReplicas": 0 })),
+            Kind::Effective if self.model.is_err() => None,
+            Kind::Effective => evpa::updated_estimators(&self.estimators, &advice.estimates, now)
+                .map(|all| json!({ "currentEstimators": all })),
+        };
+        if same_values && conditions == self.conditions && own_fields.is_none() {
+            return None;
+        }
+        let mut status = own_fields.unwrap_or_default();
+        status["recommendation"] = json!(written());
+        status["conditions"] = json!(conditions);
+        Some(self.patch(status))
+    }
+
+    /// For the replica counts and their conditions. `None` if they are up to date.
+    pub fn replicas_patch(
+        &self,
+        replicas: &ReplicaStatus,
+        findings: &[Finding],
+        now: Timestamp,
+    ) -> Option<Value> {
+        let conditions =
+            conditions::merge(&self.conditions, findings, &[], (self.kind, self.generation), now);
+        (self.replicas.as_ref() != Some(replicas) || conditions != self.conditions).then(|| {
+            self.patch(json!({
+                "currentReplicas": replicas.current,
+                "desiredReplicas": replicas.desired,
+                "currentMetrics": replicas.metrics,
+                "lastScaleTime": replicas.last_scale_time.map(Time),
+                "conditions": conditions,
+            }))
+        })
+    }
+
+    fn patch(&self, status: Value) -> Value {
+        json!({ "metadata": { "resourceVersion": self.resource_version }, "status": status })
+    }
+}

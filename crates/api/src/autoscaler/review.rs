@@ -1,0 +1,118 @@
+//! What the webhook says to a new or changed autoscaler.
+
+use plimsoll_core::Resource;
+
+use super::{AutoscalerObject, FieldError, Kind, stored::Spec, vpa};
+use crate::FeatureGates;
+
+const ANNOTATION_PREFIX: &str = "plimsoll.dev/";
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    /// The object is denied if there are any.
+    pub errors: Vec<FieldError>,
+    pub warnings: Vec<String>,
+    /// The missing field of the spec that is to hold the default `updateMode`, and that mode.
+    pub default_mode: Option<(&'static str, &'static str)>,
+}
+
+/// What the stored object already has draws a warning at most, so that nobody is locked out of
+/// an object that an older or newer release accepted.
+pub fn review(
+    kind: Kind,
+    new: &AutoscalerObject,
+    old: Option<&AutoscalerObject>,
+    gates: FeatureGates,
+) -> Verdict {
+    let mut verdict = Verdict::default();
+    let spec = match new.spec(kind) {
+        Ok(spec) => spec,
+        Err(error) => return Verdict { errors: vec![error], ..verdict },
+    };
+    let old_spec = old.and_then(|old| old.spec(kind).ok());
+
+    let unchanged = old_spec.as_ref() == Some(&spec);
+    for error in
+        spec.translate(&new.metadata, &[], gates).err().into_iter().flat_map(|invalid| invalid.0)
+    {
+        verdict.object(error, unchanged);
+    }
+
+    let stored_names: Vec<String> =
+        old_spec.iter().flat_map(unknown_resources).map(|(_, name)| name).collect();
+    for (field, name) in unknown_resources(&spec) {
+        let error = FieldError::new(
+            field,
+            format_args!("{name:?} cannot be controlled; use cpu or memory"),
+        );
+        verdict.object(error, stored_names.contains(&name));
+    }
+
+    for key in own_annotations(new) {
+        let error = FieldError::new(
+            format!("metadata.annotations[{key}]"),
+            "is not an annotation that Plimsoll knows",
+        );
+        verdict
+            .object(error, old.into_iter().flat_map(own_annotations).any(|stored| stored == key));
+    }
+
+    match (&spec, &old_spec) {
+        (Spec::Vertical(spec), Some(Spec::Vertical(old))) => {
+            verdict.on_vertical(spec, Some(old), gates)
+        }
+        (Spec::Vertical(spec), _) => verdict.on_vertical(spec, None, gates),
+        (Spec::Multidim(spec), _) => {
+            verdict.default_mode = spec.missing_policy().map(|field| (field, "Auto"));
+            verdict.warnings.extend(spec.half_a_goal().map(str::to_owned));
+        }
+        (Spec::Effective(_), _) => {}
+    }
+    verdict
+}
+
+impl Verdict {
+    fn object(&mut self, error: FieldError, already_stored: bool) {
+        if already_stored {
+            self.warnings.push(error.to_string());
+        } else {
+            self.errors.push(error);
+        }
+    }
+
+    fn on_vertical(
+        &mut self,
+        spec: &vpa::spec::Spec,
+        old: Option<&vpa::spec::Spec>,
+        gates: FeatureGates,
+    ) {
+        self.default_mode = spec.update_policy.is_none().then_some(("updatePolicy", "Recreate"));
+        let in_use: Vec<&str> = old
+            .iter()
+            .flat_map(|old| vpa::closed_gates(old, gates))
+            .map(|(gate, _)| gate)
+            .collect();
+        for (gate, field) in vpa::closed_gates(spec, gates) {
+            let error =
+                FieldError::new(field, format_args!("needs the feature gate {gate}, which is off"));
+            self.object(error, in_use.contains(&gate));
+        }
+        if spec.mode() == Some(vpa::spec::Mode::Auto) {
+            self.warnings.push("spec.updatePolicy.updateMode: Auto is deprecated; use Recreate, which does the same".into());
+        }
+    }
+}
+
+/// The path and the name of each controlled resource that is neither CPU nor memory.
+fn unknown_resources(spec: &Spec) -> Vec<(String, String)> {
+    let lists = spec.controlled_resources().into_iter();
+    let names = lists.flat_map(|(path, names)| {
+        names.into_iter().enumerate().map(move |(index, name)| (format!("{path}[{index}]"), name))
+    });
+    names.filter(|(_, name)| Resource::named(name).is_none()).collect()
+}
+
+fn own_annotations(object: &AutoscalerObject) -> impl Iterator<Item = &String> {
+    let keys = object.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
+    keys.filter(|key| key.starts_with(ANNOTATION_PREFIX))
+}

@@ -1,0 +1,224 @@
+//! An autoscaler as the cluster holds it, valid or not.
+
+use jiff::Timestamp;
+use k8s_openapi::api::{autoscaling::v2::MetricStatus, core::v1::ObjectReference};
+use plimsoll_core::{Autoscaler, Recommendation};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::{
+    FieldError, Invalid, Kind,
+    check::Checker,
+    conditions::Condition,
+    evpa::{self, EstimatorStatus},
+    mpa,
+    status::RecommendationObject,
+    vpa::{
+        self,
+        spec::{RecommenderRef, TargetRef},
+    },
+};
+use crate::{
+    FeatureGates, Labels, Owner,
+    metadata::{Metadata, object_reference},
+};
+
+const DEFAULT_RECOMMENDER: &str = "default";
+
+/// Spec and status are parsed apart, so that a fault in one leaves the rest readable.
+#[derive(Debug, Deserialize)]
+pub struct AutoscalerObject {
+    #[serde(default)]
+    pub(super) metadata: Metadata<Labels>,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Spec {
+    Vertical(vpa::spec::Spec),
+    Multidim(Box<mpa::Spec>),
+    Effective(evpa::Spec),
+}
+
+/// The status fields of all kinds.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AnyStatus {
+    recommendation: Option<RecommendationObject>,
+    conditions: Option<Vec<Condition>>,
+    observed_generation: Option<i64>,
+    current_replicas: Option<u32>,
+    desired_replicas: Option<u32>,
+    current_metrics: Option<Vec<MetricStatus>>,
+    last_scale_time: Option<Timestamp>,
+    current_estimators: Option<Vec<EstimatorStatus>>,
+}
+
+/// A decision on replicas.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplicaStatus {
+    /// The count that the decision started from. It is void once the target has another.
+    pub current: u32,
+    pub desired: u32,
+    pub metrics: Vec<MetricStatus>,
+    pub last_scale_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredAutoscaler {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub resource_version: String,
+    pub created_at: Option<Timestamp>,
+    pub model: Result<Autoscaler, Invalid>,
+    /// The API version in which to read the target.
+    pub target_api_version: String,
+    pub recommendation: Recommendation,
+    pub replicas: Option<ReplicaStatus>,
+    recommenders: Vec<String>,
+    pub(super) conditions: Vec<Condition>,
+    pub(super) observed_generation: Option<i64>,
+    pub(super) estimators: Vec<EstimatorStatus>,
+}
+
+impl AutoscalerObject {
+    pub(super) fn spec(&self, kind: Kind) -> Result<Spec, FieldError> {
+        let json = self.spec.as_ref().ok_or_else(|| FieldError::new("spec", "is required"))?;
+        match kind {
+            Kind::Vertical => parse_spec(json).map(Spec::Vertical),
+            Kind::Multidim => parse_spec(json).map(Spec::Multidim),
+            Kind::Effective => parse_spec(json).map(Spec::Effective),
+        }
+    }
+
+    pub fn into_stored(self, kind: Kind, gates: FeatureGates) -> StoredAutoscaler {
+        let spec = self.spec(kind);
+        let status: AnyStatus =
+            self.status.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
+        let estimators = status.current_estimators.unwrap_or_default();
+        let model = match &spec {
+            Ok(spec) => spec.translate(&self.metadata, &estimators, gates),
+            Err(error) => Err(Invalid(vec![error.clone()])),
+        };
+        let (target, recommenders) = spec.as_ref().ok().map(Spec::addressing).unzip();
+        StoredAutoscaler {
+            kind,
+            namespace: self.metadata.namespace,
+            name: self.metadata.name,
+            uid: self.metadata.uid,
+            generation: self.metadata.generation,
+            resource_version: self.metadata.resource_version,
+            created_at: self.metadata.creation_timestamp,
+            model,
+            target_api_version: target
+                .and_then(|target| target.api_version.clone())
+                .unwrap_or_default(),
+            recommendation: status.recommendation.unwrap_or_default().values(),
+            replicas: status.current_replicas.zip(status.desired_replicas).map(
+                |(current, desired)| ReplicaStatus {
+                    current,
+                    desired,
+                    metrics: status.current_metrics.unwrap_or_default(),
+                    last_scale_time: status.last_scale_time,
+                },
+            ),
+            recommenders: recommenders
+                .into_iter()
+                .flatten()
+                .map(|recommender| recommender.name.clone())
+                .collect(),
+            conditions: status.conditions.unwrap_or_default(),
+            observed_generation: status.observed_generation,
+            estimators,
+        }
+    }
+}
+
+fn parse_spec<T: DeserializeOwned>(json: &RawValue) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.get())).map_err(
+        |error| {
+            let field = format!("spec.{}", error.path());
+            let reason = error.inner().to_string();
+            // A position within the API server's JSON means nothing to whoever wrote the YAML.
+            FieldError::new(
+                field.trim_end_matches('.'),
+                reason.rsplit_once(" at line ").map_or(&*reason, |(what, _)| what),
+            )
+        },
+    )
+}
+
+impl Spec {
+    pub(super) fn translate(
+        &self,
+        metadata: &Metadata<Labels>,
+        estimators: &[EstimatorStatus],
+        gates: FeatureGates,
+    ) -> Result<Autoscaler, Invalid> {
+        let mut check = Checker::new(gates);
+        let autoscaler = match self {
+            Self::Vertical(spec) => vpa::translate(&mut check, metadata, spec),
+            Self::Multidim(spec) => mpa::translate(&mut check, metadata, spec),
+            Self::Effective(spec) => evpa::translate(&mut check, metadata, spec, estimators),
+        };
+        check.finish(autoscaler)
+    }
+
+    fn addressing(&self) -> (&TargetRef, &[RecommenderRef]) {
+        match self {
+            Self::Vertical(spec) => {
+                (&spec.target_ref, spec.recommenders.as_deref().unwrap_or_default())
+            }
+            Self::Multidim(spec) => {
+                (&spec.scale_target_ref, spec.recommenders.as_deref().unwrap_or_default())
+            }
+            Self::Effective(spec) => (&spec.target_ref, &[]),
+        }
+    }
+
+    /// Each list of controlled resources, with its path.
+    pub(super) fn controlled_resources(&self) -> Vec<(String, Vec<String>)> {
+        let of = |path: &str, policy: &vpa::spec::ContainerPolicy| {
+            (
+                format!("{path}.controlledResources"),
+                policy.controlled_resources.clone().unwrap_or_default(),
+            )
+        };
+        match self {
+            Self::Vertical(spec) => {
+                spec.container_policies().map(|(path, policy)| of(&path, policy)).collect()
+            }
+            Self::Multidim(spec) => spec
+                .resource_policies()
+                .map(|(path, policy)| of(&path, &policy))
+                .chain([spec.controlled_resources()])
+                .collect(),
+            Self::Effective(spec) => spec
+                .container_policies()
+                .map(|(path, policy)| of(&path, &policy.bounds()))
+                .collect(),
+        }
+    }
+}
+
+impl StoredAutoscaler {
+    pub fn is_served_by(&self, recommender: &str) -> bool {
+        match self.recommenders.as_slice() {
+            [] => recommender == DEFAULT_RECOMMENDER,
+            names => names.iter().any(|name| name == recommender),
+        }
+    }
+
+    /// The target of this autoscaler's `model`.
+    pub fn target(&self, model: &Autoscaler) -> Owner {
+        Owner { workload: model.target.clone(), api_version: self.target_api_version.clone() }
+    }
+
+    pub fn object_reference(&self) -> ObjectReference {
+        object_reference(self.kind.api_resource(), &self.namespace, &self.name, &self.uid)
+    }
+}

@@ -1,0 +1,46 @@
+//! What a MultidimPodAutoscaler's stabilisation windows and rate policies look back on.
+
+use jiff::Timestamp;
+use plimsoll_core::replicas::{Proposal, SavedMemory, Scaling};
+use serde::{Deserialize, Serialize};
+
+/// Of each list. An hour of decisions every 15 s has no more.
+const MOST_ENTRIES: usize = 240;
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct ReplicaHistory {
+    /// When, and how many replicas.
+    proposals: Vec<(Timestamp, u32)>,
+    /// When, from how many, and to how many.
+    scalings: Vec<(Timestamp, u32, u32)>,
+}
+
+impl From<&SavedMemory> for ReplicaHistory {
+    fn from(saved: &SavedMemory) -> Self {
+        Self {
+            proposals: newest(&saved.proposals).map(|each| (each.at, each.replicas)).collect(),
+            scalings: newest(&saved.scalings).map(|each| (each.at, each.from, each.to)).collect(),
+        }
+    }
+}
+
+impl From<ReplicaHistory> for SavedMemory {
+    fn from(history: ReplicaHistory) -> Self {
+        Self {
+            proposals: history
+                .proposals
+                .into_iter()
+                .map(|(at, replicas)| Proposal { replicas, at })
+                .collect(),
+            scalings: history
+                .scalings
+                .into_iter()
+                .map(|(at, from, to)| Scaling { from, to, at })
+                .collect(),
+        }
+    }
+}
+
+fn newest<T>(entries: &[T]) -> impl Iterator<Item = &T> {
+    entries.iter().skip(entries.len().saturating_sub(MOST_ENTRIES))
+}

@@ -1,0 +1,92 @@
+//! The autoscalers of every kind, and the HorizontalPodAutoscalers beside them.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::core::ApiResource;
+use plimsoll_api::{
+    FeatureGates,
+    autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
+    workload::{Horizontal, HorizontalObject},
+};
+use plimsoll_core::{WorkloadRef, governing};
+
+use super::{Store, Watches};
+
+/// One store for each of `Kind::ALL`.
+pub struct Autoscalers([Arc<Store<StoredAutoscaler>>; 3]);
+
+impl Autoscalers {
+    pub(super) fn start(watches: &Watches, gates: FeatureGates) -> Self {
+        Self(Kind::ALL.map(|kind| {
+            let store = Store::indexed_by(|stored: &StoredAutoscaler| {
+                stored.model.as_ref().ok().map(|model| &model.target)
+            });
+            let watches = if kind == Kind::Vertical { watches.clone() } else { watches.optional() };
+            watches.fill(store, kind.api_resource(), "", move |object: AutoscalerObject, _| {
+                Some(object.into_stored(kind, gates))
+            })
+        }))
+    }
+
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<StoredAutoscaler>> {
+        self.0[kind as usize].get(namespace, name)
+    }
+
+    /// The latest version, unless the object has been replaced or its spec changed.
+    pub fn latest(&self, known: &StoredAutoscaler) -> Option<Arc<StoredAutoscaler>> {
+        let latest = self.get(known.kind, &known.namespace, &known.name);
+        latest.filter(|latest| latest.uid == known.uid && latest.generation == known.generation)
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> Vec<Arc<StoredAutoscaler>> {
+        self.0[kind as usize].all()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Arc<StoredAutoscaler>> {
+        self.0.iter().flat_map(|store| store.all())
+    }
+
+    /// The one autoscaler that may act on a workload.
+    pub fn governing(
+        &self,
+        namespace: &str,
+        target: &WorkloadRef,
+    ) -> Option<Arc<StoredAutoscaler>> {
+        let all: Vec<_> = self.of_workload(namespace, target).collect();
+        let valid = all.iter().filter_map(|stored| Some((stored, stored.model.as_ref().ok()?)));
+        governing(valid, |(_, model)| model).map(|(stored, _)| Arc::clone(stored))
+    }
+
+    pub(super) fn has_any_in(&self, namespace: &str) -> bool {
+        self.0.iter().any(|store| store.has_any_in(namespace))
+    }
+
+    pub(super) fn of_workload(
+        &self,
+        namespace: &str,
+        workload: &WorkloadRef,
+    ) -> impl Iterator<Item = Arc<StoredAutoscaler>> {
+        self.0.iter().flat_map(move |store| store.of_workload(namespace, workload))
+    }
+}
+
+#[derive(Clone)]
+pub struct Horizontals(Arc<Store<Horizontal>>);
+
+impl Horizontals {
+    pub fn start(watches: &Watches) -> Self {
+        let store = Store::indexed_by(|horizontal: &Horizontal| Some(&horizontal.target));
+        let resource = ApiResource::erase::<HorizontalPodAutoscaler>(&());
+        Self(
+            watches
+                .optional()
+                .fill(store, resource, "", |object: HorizontalObject, _| Some(object.into())),
+        )
+    }
+
+    /// The first by name.
+    pub fn on(&self, namespace: &str, target: &WorkloadRef) -> Option<Arc<Horizontal>> {
+        self.0.of_workload(namespace, target).into_iter().next()
+    }
+}

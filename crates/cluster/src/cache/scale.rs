@@ -1,0 +1,72 @@
+//! A target's number of replicas.
+
+use kube::api::{Patch, PatchParams};
+use plimsoll_api::{
+    Owner,
+    workload::{BuiltinKind, ManagedPods, WorkloadObject},
+};
+use serde_json::json;
+
+use super::{Cache, lookup::Lookups};
+use crate::describe;
+
+impl Cache {
+    /// As it is now: from the watch for a built-in kind, and otherwise from the API server.
+    pub async fn scale(&self, namespace: &str, target: &Owner) -> Result<ManagedPods, String> {
+        let known =
+            self.owners.check_target(namespace, target).await.map_err(|error| error.to_string())?;
+        match BuiltinKind::of(&target.workload) {
+            Some(BuiltinKind::DaemonSet | BuiltinKind::Job | BuiltinKind::CronJob) => {
+                Err(no_scale(target))
+            }
+            Some(_) => known.pods.clone().ok_or_else(|| no_scale(target)),
+            None => self
+                .owners
+                .lookups()
+                .read_scale(namespace, target)
+                .await
+                .map(|(_, scale)| scale.into_scale()),
+        }
+    }
+
+    /// Goes from `from` replicas to `to`. Returns false, and does nothing, if there are not `from`.
+    pub async fn rescale(
+        &self,
+        namespace: &str,
+        target: &Owner,
+        from: u32,
+        to: u32,
+    ) -> Result<bool, String> {
+        let lookups = self.owners.lookups();
+        let (requests, scale) = lookups.read_scale(namespace, target).await?;
+        let patch = json!({ "metadata": { "resourceVersion": scale.resource_version() }, "spec": { "replicas": to } });
+        if scale.into_scale().desired != Some(from) {
+            return Ok(false);
+        }
+        let request = requests.patch_subresource(
+            "scale",
+            &target.workload.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        );
+        Ok(lookups.fetch(request).await.map_err(|error| describe(&error))?.is_some())
+    }
+}
+
+impl Lookups {
+    async fn read_scale(
+        &self,
+        namespace: &str,
+        target: &Owner,
+    ) -> Result<(kube::core::Request, WorkloadObject), String> {
+        let requests =
+            self.requests_for(namespace, target).await.map_err(|error| describe(&error))?;
+        let requests = requests.ok_or_else(|| no_scale(target))?;
+        let scale = self.fetch(requests.get_subresource("scale", &target.workload.name)).await;
+        Ok((requests, scale.map_err(|error| describe(&error))?.ok_or_else(|| no_scale(target))?))
+    }
+}
+
+fn no_scale(target: &Owner) -> String {
+    format!("{} has no scale subresource", target.workload)
+}
