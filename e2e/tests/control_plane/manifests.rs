@@ -7,11 +7,22 @@ use serde_json::{Value, json};
 
 use crate::{
     checkpoints::await_samples,
-    lab::{EVERY_NAMESPACE, Lab, Space, Webhook},
+    lab::{EVERY_NAMESPACE, Lab, Space, Webhook, objects::name},
     recommender::{TARGET, USAGE},
 };
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// Says that the test is skipped if there is none.
+pub fn folder() -> Option<PathBuf> {
+    let folder = env::var_os("PLIMSOLL_MANIFESTS").map(PathBuf::from);
+    if folder.is_none() {
+        // Written past the test runner, which hides what a passing test prints.
+        let note = "SKIPPED: other projects' manifests, since PLIMSOLL_MANIFESTS is not set\n";
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
+    }
+    folder
+}
 
 /// Without the words for people, and the fields that every object has.
 fn structure(value: &Value) -> Value {
@@ -34,14 +45,7 @@ fn structure(value: &Value) -> Value {
 
 #[test]
 fn manifests_apply_unchanged_and_plimsoll_works_under_either_set_of_crds() {
-    let Some(folder) = env::var_os("PLIMSOLL_MANIFESTS").map(PathBuf::from) else {
-        // Written past the test runner, which hides what a passing test prints.
-        return writeln!(
-            std::io::stderr(),
-            "SKIPPED: other projects' manifests, since PLIMSOLL_MANIFESTS is not set"
-        )
-        .unwrap();
-    };
+    let Some(folder) = folder() else { return };
     let files = fs::read_dir(folder.join("vpa")).unwrap().map(|entry| entry.unwrap().path());
     let files: Vec<_> = files
         .filter(|file| {
@@ -62,7 +66,14 @@ fn manifests_apply_unchanged_and_plimsoll_works_under_either_set_of_crds() {
         lab.cluster.install_crds(&crds);
         let served =
             |crd: &Value| json!([crd["spec"]["names"], structure(&crd["spec"]["versions"][0])]);
-        schemas.push(lab.api.list(CRDS).iter().map(served).collect::<Vec<_>>());
+        schemas.push(
+            lab.api
+                .list(CRDS)
+                .iter()
+                .filter(|crd| name(crd).starts_with("vertical"))
+                .map(served)
+                .collect::<Vec<_>>(),
+        );
 
         let space = Space::within(&lab);
         let _webhook = Webhook::start(&space, &[EVERY_NAMESPACE]);

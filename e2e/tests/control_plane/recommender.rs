@@ -24,7 +24,7 @@ pub fn condition_types(space: &Space<'_>, autoscaler: &str) -> Vec<String> {
         .collect()
 }
 
-fn kill_for_memory(space: &Space<'_>, pod: &Value) {
+pub fn kill_for_memory(space: &Space<'_>, pod: &Value) {
     let now = format!("{:.0}", Timestamp::now());
     let killed = json!({ "terminated": { "exitCode": 137, "reason": "OOMKilled", "startedAt": now, "finishedAt": now } });
     let container = json!({ "name": "app", "restartCount": 1, "state": { "waiting": {} }, "lastState": killed });

@@ -26,7 +26,10 @@ use plimsoll_core::{
     Autoscaler, most_are_failing,
     replicas::{self, Observation, ReplicaGoal, ReplicaSettings, decide},
 };
-use plimsoll_usage::{PodUsage, replica_metrics::{KnownUsage, ReplicaMetrics}};
+use plimsoll_usage::{
+    PodUsage,
+    replica_metrics::{KnownUsage, ReplicaMetrics},
+};
 use tokio::time::MissedTickBehavior;
 
 use crate::{flags::Flags, status::StatusWriter};

@@ -18,6 +18,8 @@ pub struct Space<'a> {
     pub name: String,
     /// What components are started with.
     pub kubeconfig: PathBuf,
+    /// The kind of autoscaler whose status is read and written.
+    kind: &'static str,
 }
 
 impl Space<'static> {
@@ -32,15 +34,23 @@ impl<'a> Space<'a> {
     }
 
     pub fn named(lab: &'a Lab, name: &str) -> Self {
-        lab.api.create("/api/v1/namespaces", &json!({ "metadata": { "name": name } }));
+        if name != "default" {
+            lab.api.create("/api/v1/namespaces", &json!({ "metadata": { "name": name } }));
+        }
         let space = Self {
             lab,
             api: &lab.api,
             name: name.to_owned(),
             kubeconfig: lab.cluster.path("kubeconfig"),
+            kind: VPAS,
         };
         eventually("a ServiceAccount", || space.try_get("ServiceAccount", "default"));
         space
+    }
+
+    pub fn of_kind(mut self, kind: &'static str) -> Self {
+        self.kind = kind;
+        self
     }
 
     /// The path of a kind's collection.
@@ -51,6 +61,9 @@ impl<'a> Space<'a> {
             "Lease" => "apis/coordination.k8s.io/v1",
             "PodDisruptionBudget" => "apis/policy/v1",
             "Flock" | "Shepherd" => "apis/example.com/v1",
+            "HorizontalPodAutoscaler" => "apis/autoscaling/v2",
+            "EffectiveVerticalPodAutoscaler" => "apis/autoscaling.crane.io/v1alpha1",
+            _ if kind.starts_with("Multidim") => "apis/autoscaling.k8s.io/v1alpha1",
             _ if kind.starts_with(VPAS) => "apis/autoscaling.k8s.io/v1",
             _ => "api/v1",
         };
@@ -127,14 +140,14 @@ impl<'a> Space<'a> {
         let part = |tenths: i64| json!({ "cpu": format!("{}m", cpu * tenths / 10), "memory": (memory * tenths / 10).to_string() });
         let entry = json!({ "containerName": "app", "lowerBound": part(9), "target": part(10), "upperBound": part(11) });
         self.patch(
-            VPAS,
+            self.kind,
             &format!("{autoscaler}/status"),
             json!({ "status": { "recommendation": { "containerRecommendations": [entry] } } }),
         );
     }
 
     pub fn status(&self, autoscaler: &str) -> Value {
-        self.try_get(VPAS, autoscaler).unwrap_or_default()["status"].take()
+        self.try_get(self.kind, autoscaler).unwrap_or_default()["status"].take()
     }
 
     /// The first container's, in millicores and bytes.

@@ -1,0 +1,212 @@
+//! A workload under a load, with the real recommender, replica and updater decisions acting on it.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_core::{
+    Amounts, Autoscaler, Container, ContainerState, Phase, Pod, PodSpec, Quantities,
+    Recommendation, Requirements, Resource,
+    learn::{
+        Coupling, EstimationSettings, HistorySettings, Sample, Situation, WorkloadFacts,
+        WorkloadHistory, recommend,
+    },
+    replicas::{
+        Metric, Observation, PodSample, Readiness, Reading, ReadyStatus, ReplicaGoal,
+        ReplicaMemory, ReplicaPod, ReplicaSettings, ResourceTarget, decide,
+    },
+    update::{UpdateSettings, assess},
+};
+
+const STEP: SignedDuration = SignedDuration::from_mins(5);
+pub(crate) const STEPS_A_DAY: usize = 288;
+pub(crate) const FIRST_REQUEST: i64 = 1000;
+const READY: Option<Readiness> =
+    Some(Readiness { status: ReadyStatus::True, since: Some(Timestamp::UNIX_EPOCH) });
+
+#[derive(Clone, Copy)]
+pub(crate) struct Setup {
+    pub(crate) percent: u32,
+    pub(crate) min: u32,
+    pub(crate) max: u32,
+    pub(crate) with_rule: bool,
+}
+
+/// One step's outcome.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Moment {
+    pub(crate) replicas: f64,
+    /// The mean, in millicores.
+    pub(crate) request: f64,
+    /// In percent of the requests.
+    pub(crate) utilization: f64,
+}
+
+struct Workload {
+    goal: ReplicaGoal,
+    /// Newest first.
+    pods: Vec<(String, Pod)>,
+    history: WorkloadHistory,
+    memory: ReplicaMemory,
+    published: Recommendation,
+    now: Timestamp,
+    created: u32,
+    noise: u64,
+}
+
+/// 14 days under `load`, which gives all pods' millicores for a fraction of a day.
+pub(crate) fn simulate(setup: Setup, load: impl Fn(f64) -> f64) -> Vec<Moment> {
+    let metric = Metric::Resource {
+        resource: Resource::Cpu,
+        container: None,
+        target: ResourceTarget::Utilization(setup.percent),
+    };
+    let mut workload = Workload {
+        goal: ReplicaGoal { min: setup.min, max: setup.max, metrics: vec![metric], behavior: None },
+        pods: Vec::new(),
+        history: WorkloadHistory::default(),
+        memory: ReplicaMemory::default(),
+        published: Recommendation::default(),
+        now: "2026-01-01T00:00:00Z".parse().unwrap(),
+        created: 0,
+        noise: 1876,
+    };
+    workload.scale_to(10.clamp(setup.min, setup.max));
+    let steps = 0..14 * STEPS_A_DAY;
+    steps
+        .map(|step| workload.step(setup, load((step % STEPS_A_DAY) as f64 / STEPS_A_DAY as f64)))
+        .collect()
+}
+
+fn cpu(millicores: i64) -> Quantities {
+    Quantities { cpu: Some(Resource::Cpu.quantity(millicores)), memory: None }
+}
+
+impl Workload {
+    fn step(&mut self, setup: Setup, load: f64) -> Moment {
+        self.now += STEP;
+        let replicas = self.pods.len() as u32;
+        let usage: Vec<i64> =
+            (0..replicas).map(|_| (load / f64::from(replicas) * self.jitter()) as i64).collect();
+        let requested: i64 =
+            self.pods.iter().filter_map(|(_, pod)| pod.containers[0].requests.amounts().cpu).sum();
+        let moment = Moment {
+            replicas: replicas.into(),
+            request: requested as f64 / f64::from(replicas),
+            utilization: 100.0 * load / requested as f64,
+        };
+
+        let targets = vec![(Resource::Cpu, None, setup.percent)];
+        self.recommend(
+            &usage,
+            setup.with_rule.then_some(Coupling {
+                targets,
+                at_min: replicas <= setup.min,
+                at_max: replicas >= setup.max,
+            }),
+        );
+        match self.count(&usage) {
+            desired if desired == replicas => self.evict(),
+            desired => self.scale_to(desired),
+        }
+        moment
+    }
+
+    /// Within 5% of one.
+    fn jitter(&mut self) -> f64 {
+        self.noise = self.noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        0.95 + (self.noise >> 40) as f64 / f64::from(1 << 24) / 10.0
+    }
+
+    fn recommend(&mut self, usage: &[i64], coupling: Option<Coupling>) {
+        for ((name, _), &used) in self.pods.iter().zip(usage) {
+            let sample =
+                Sample { time: self.now, usage: Amounts { cpu: Some(used), memory: None } };
+            self.history.add_sample(name, "app", sample, &HistorySettings::default(), self.now);
+        }
+        let situation = Situation {
+            autoscaler: &Autoscaler::default(),
+            history: &self.history,
+            running: &BTreeSet::from(["app"]),
+            published: &self.published,
+            workload: &WorkloadFacts {
+                template: &[],
+                coupling,
+                pods: self.pods.iter().map(|(_, pod)| pod).collect(),
+            },
+            now: self.now,
+        };
+        self.published = recommend(&situation, &EstimationSettings::default()).recommendation;
+    }
+
+    fn count(&mut self, usage: &[i64]) -> u32 {
+        let pods = self.pods.iter().map(|(name, pod)| ReplicaPod {
+            name: name.clone(),
+            phase: pod.phase,
+            started_at: pod.started_at,
+            ready: pod.ready,
+            requests: vec![("app".to_owned(), pod.containers[0].requests)],
+            pod_requests: Quantities::default(),
+        });
+        let samples = self.pods.iter().zip(usage).map(|((name, _), &millis)| {
+            (name.clone(), PodSample { millis, since: Some(self.now) })
+        });
+        let (pods, readings) = (pods.collect::<Vec<_>>(), [Ok(Reading::PerPod(samples.collect()))]);
+        let replicas = pods.len() as u32;
+        let observation = Observation {
+            spec_replicas: replicas,
+            status_replicas: replicas,
+            pods: &pods,
+            readings: &readings,
+        };
+        decide(&self.goal, observation, &mut self.memory, &ReplicaSettings::default(), self.now)
+            .desired
+    }
+
+    fn evict(&mut self) {
+        let (replicas, autoscaler) = (self.pods.len(), Autoscaler::default());
+        let mut allowed = replicas / 2;
+        self.pods.retain(|(_, pod)| {
+            let assessment = assess(
+                pod,
+                &self.published,
+                &autoscaler,
+                &Default::default(),
+                &UpdateSettings::default(),
+                self.now,
+            );
+            let goes = allowed > 0 && assessment.trigger.is_some();
+            allowed -= usize::from(goes);
+            !goes
+        });
+        self.scale_to(replicas as u32);
+    }
+
+    /// The newest pods go first, and a new one gets the published target.
+    fn scale_to(&mut self, replicas: u32) {
+        self.pods.drain(..self.pods.len().saturating_sub(replicas as usize));
+        let request =
+            self.published.container("app").and_then(|app| app.target.cpu).unwrap_or(FIRST_REQUEST);
+        while self.pods.len() < replicas as usize {
+            let resources =
+                Requirements { requests: cpu(FIRST_REQUEST), ..Requirements::default() };
+            let pod = Pod {
+                submitted: PodSpec {
+                    containers: vec![Container { name: "app".into(), resources }],
+                    ..PodSpec::default()
+                },
+                containers: vec![ContainerState {
+                    name: "app".into(),
+                    requests: cpu(request),
+                    memory_limit: None,
+                    last_oom: None,
+                    failing: false,
+                }],
+                phase: Phase::Running,
+                started_at: Some(self.now),
+                ready: READY,
+            };
+            self.created += 1;
+            self.pods.insert(0, (self.created.to_string(), pod));
+        }
+    }
+}
