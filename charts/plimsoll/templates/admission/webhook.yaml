@@ -1,0 +1,58 @@
+{{/* Admission fills in caBundle. Rendering it would undo that at each upgrade. */}}
+{{- define "plimsoll.webhookSettings" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: {{ .root.Values.admission.failurePolicy }}
+timeoutSeconds: {{ int .root.Values.admission.timeoutSeconds }}
+clientConfig:
+  service:
+    name: {{ include "plimsoll.name" . }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- with include "plimsoll.ignoredNamespaces" .root | fromJsonArray }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.admission.enabled }}
+{{- $it := dict "root" . "id" "admission" }}
+apiVersion: v1
+kind: Service
+{{ include "plimsoll.metadata" $it }}
+spec:
+  selector:
+    {{- include "plimsoll.selectorLabels" $it | nindent 4 }}
+  ports:
+    - name: https
+      port: 443
+      targetPort: webhook
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "plimsoll.metadata" (merge (dict "clusterWide" true) $it) }}
+webhooks:
+  - name: pods.plimsoll.dev
+    {{- include "plimsoll.webhookSettings" $it | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - key: plimsoll.dev/ignore
+          operator: NotIn
+          values: ["true"]
+    rules:
+      - operations: [CREATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        scope: Namespaced
+  - name: autoscalers.plimsoll.dev
+    {{- include "plimsoll.webhookSettings" $it | nindent 4 }}
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [autoscaling.k8s.io]
+        apiVersions: ["*"]
+        resources: [verticalpodautoscalers]
+        scope: Namespaced
+{{- end }}

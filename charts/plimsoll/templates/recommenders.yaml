@@ -1,0 +1,42 @@
+{{- define "plimsoll.recommenderRules" -}}
+{{ include "plimsoll.ownerRules" .root }}
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalers]
+  verbs: [get]
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalers/status]
+  verbs: [patch]
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalercheckpoints]
+  verbs: [get, list, create, patch, delete]
+- apiGroups: [""]
+  resources: [events, pods]
+  verbs: [list, watch]
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
+{{- if .values.kubeletAccess }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [nodes/metrics]
+  verbs: [get]
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.recommenderArgs" -}}
+{{ include "plimsoll.electionArgs" . }}
+{{- if ne .id "recommender" }}
+- --recommender-name={{ trimPrefix "recommender-" .id }}
+{{- end }}
+{{- end }}
+
+{{- range $id, $component := include "plimsoll.components" . | fromJson }}
+{{- if eq $component.kind "recommender" }}
+{{- $it := dict "root" $ "id" $id "values" $component.values "metricsPort" 8942 }}
+{{ include "plimsoll.workload" (set $it "args" (include "plimsoll.recommenderArgs" $it)) }}
+{{ include "plimsoll.grant" (dict "root" $ "id" $id "clusterWide" true "rules" (include "plimsoll.recommenderRules" $it)) }}
+{{ include "plimsoll.electionGrant" $it }}
+{{- end }}
+{{- end }}

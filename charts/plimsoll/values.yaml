@@ -1,0 +1,149 @@
+# docs/chart.md describes every value.
+
+# Stands in place of the release's name at the start of every object's name.
+fullnameOverride: ""
+
+# Put before each image.repository. No image is published: build and push your own (docs/install.md).
+# An empty image.tag means the chart's appVersion.
+imageRegistry: ""
+imagePullSecrets: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# Pods in these namespaces get recommendations, but are never patched or evicted.
+ignoredNamespaces: []
+
+# Admission renews this Lease, and the updater evicts only while it is fresh.
+statusLease:
+  name: vpa-admission-controller
+  namespace: "" # The release's.
+
+rbac:
+  # Custom kinds that the components may get, to follow a pod's owners through them:
+  #   - apiGroups: [example.com]
+  #     resources: [databases]
+  ownerResources: []
+
+recommender:
+  enabled: true
+  replicas: 2
+  image:
+    repository: plimsoll-recommender
+    tag: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Lets it read usage from the kubelets, which it does if the cluster has no metrics API.
+  kubeletAccess: false
+
+# More recommenders, by the name that autoscalers give in spec.recommenders. Each takes the values
+# of `recommender`, and overrides any of them:
+#   batch:
+#     extraArgs: [--target-cpu-percentile=0.5]
+extraRecommenders: {}
+
+updater:
+  enabled: true
+  replicas: 2
+  image:
+    repository: plimsoll-updater
+    tag: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+
+admission:
+  enabled: true
+  replicas: 2
+  image:
+    repository: plimsoll-admission
+    tag: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Fail refuses pods while the webhook is down, and adds the release's namespace to ignoredNamespaces.
+  failurePolicy: Ignore
+  timeoutSeconds: 4
+  certificate:
+    # generated: admission issues and rotates its own. cert-manager: a Certificate. secret: yours.
+    source: generated
+    # With generated and cert-manager.
+    lifetime: 2160h
+    # With cert-manager. If empty, the chart makes a CA.
+    issuerRef: {}
+    # With secret. It holds tls.crt, tls.key and ca.crt.
+    secretName: ""
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 6
+    targetCPUUtilizationPercentage: 80
+
+networkPolicy:
+  enabled: false
+  # The peers that may read /metrics. If empty, all may.
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# The alerts and the dashboard rely on the labels that the ServiceMonitor gives to series.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
