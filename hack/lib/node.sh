@@ -112,5 +112,5 @@ load_busybox() {
   install -d -m 1777 "$rootfs/tmp"
   install "$(static_busybox)" "$rootfs/bin/busybox"
   "$rootfs/bin/busybox" --install "$rootfs/bin"
-  image_archive "$rootfs" $BUSYBOX_IMAGE /bin/sleep 2147483647 | import_image
+  image_archive "$rootfs" $BUSYBOX_IMAGE 0:0 /bin/sleep 2147483647 | import_image
 }
