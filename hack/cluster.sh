@@ -13,6 +13,7 @@ Usage: hack/cluster.sh VERB ...
   stop-apiserver DIR   kill the API server
   start-apiserver DIR  start it again, with the same port and data
   down DIR             stop everything; DIR stays
+  node-obstacle        print why this machine cannot run a node, or nothing if it can
 
 A cluster is a control plane on loopback, which needs no root. With --node it also runs real
 containers, has the image local/busybox:1, needs root, and is reachable only through exec.
@@ -155,6 +156,11 @@ verb=$1 NODE_FLAG=
 shift
 case $verb in
   -h | --help | help) usage && exit ;;
+  node-obstacle)
+    (($# == 0)) || misuse "unexpected argument $1"
+    node_obstacle
+    exit
+    ;;
   up | run) if [[ ${1:-} == --node ]]; then NODE_FLAG=$1 && shift; fi ;;
   exec | load | stop-apiserver | start-apiserver | down) ;;
   *) misuse "unknown verb $verb" ;;

@@ -28,6 +28,9 @@ cd "$ROOT"
 require_rust_linters
 control_plane_programs >/dev/null
 shellcheck=$(program_path shellcheck)
+helm=$(program_path helm)
+helm3=$(hack/program.sh helm3)
+hack/program.sh promtool >/dev/null || ! under_ci || die "CI must check the alert rules"
 obstacle=$(node_obstacle)
 if [[ -z $obstacle ]]; then
   node_programs >/dev/null
@@ -39,12 +42,14 @@ mapfile -t scripts < <(find hack -name '*.sh' | sort)
 check cargo fmt --all --check
 check cargo clippy --locked --workspace --all-targets -- -D warnings
 check "$shellcheck" .ci/run "${scripts[@]}"
+check "$helm" lint --strict charts/plimsoll
+check "$helm3" lint --strict charts/plimsoll
 check cargo build --locked --workspace --bins
 check cargo test --locked --workspace
 check hack/demo.sh --simulated
 if [[ -z $obstacle ]]; then
   check hack/demo.sh --real
-  say "==> All passed, nothing skipped"
+  say "==> All passed, but for any test that said SKIPPED above"
 else
-  say "==> All passed. Skipped the demo on a real node: $obstacle"
+  say "==> All passed. Skipped the tests and the demo on a real node: $obstacle"
 fi

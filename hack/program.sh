@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Prints the path of a program that the tests use, installing it if need be.
+set -euo pipefail
+
+LIB=$(dirname "$(realpath "${BASH_SOURCE[0]}")")/lib
+readonly LIB
+# shellcheck source-path=SCRIPTDIR/lib
+{
+  source "$LIB/messages.sh"
+  source "$LIB/programs.sh"
+  source "$LIB/chart-tools.sh"
+}
+
+case $#:${1:-} in
+  1:helm | 1:kubectl) program_path "$1" ;;
+  1:helm3) helm3_path ;;
+  1:promtool) promtool_path ;;
+  *) die "needs one of helm, helm3, kubectl and promtool" ;;
+esac
