@@ -1,0 +1,20 @@
+//! The chart and the images: rendered, given to a real API server, and run on a real node.
+//!
+//! Two tiers are opt-in:
+//! - `PLIMSOLL_METRICS_SERVER=<path of its binary>` reads usage from the real metrics-server.
+//! - `PLIMSOLL_TEST_INSTALL=1` builds the last commit with `cargo install` and packages the chart.
+
+mod chart;
+mod command;
+mod images;
+mod release;
+mod requirements;
+mod traffic;
+mod workloads;
+
+mod accepted;
+mod monitoring;
+mod outage;
+mod rendering;
+mod resizing;
+mod upgrades;
