@@ -1,25 +1,27 @@
 {{/* Refuses what values.schema.json cannot: values that are wrong only together. Renders nothing. */}}
 
-{{/* Takes `args` and `flag`, and prints the flag's last value. */}}
+{{/* Takes `args` and `flag`, and prints the flag's last value, or whatever follows a switch. */}}
 {{- define "plimsoll.flagValue" -}}
-{{- $uses := regexFindAll (printf " --%s[= ][^ ]*" .flag) (print " " (join " " .args) | replace "_" "-") -1 -}}
+{{- $uses := regexFindAll (printf " --%s[= ][^ ]*" .flag) (printf " %s true" (join " " .args) | replace "_" "-") -1 -}}
 {{- with $uses }}{{ regexReplaceAll "^ [^= ]*[= ]" (last .) "" }}{{ end -}}
 {{- end }}
 
-{{- /* RBAC, the webhook configuration or another component must agree with these flags. */ -}}
-{{- $election := dict "leader-elect-resource-name" "fullnameOverride" "leader-elect-resource-namespace" "--namespace" -}}
+{{- /* Other objects must agree with these flags. Each has the value that sets it, if there is one. */ -}}
+{{- $elected := dict "address" "" "leader-elect-resource-name" "fullnameOverride" "leader-elect-resource-namespace" "--namespace" -}}
 {{- $setThrough := dict
-  "recommender" (merge (dict "recommender-name" "extraRecommenders") $election)
+  "recommender" (merge (dict "recommender-name" "extraRecommenders") $elected)
   "updater" (merge (dict
     "ignored-vpa-object-namespaces" "ignoredNamespaces"
     "admission-controller-status-lease-name" "statusLease.name"
-    "admission-controller-status-lease-namespace" "statusLease.namespace") $election)
+    "admission-controller-status-lease-namespace" "statusLease.namespace") $elected)
   "admission" (dict
+    "address" "" "port" ""
     "ignored-vpa-object-namespaces" "ignoredNamespaces"
     "status-lease-name" "statusLease.name"
     "status-lease-namespace" "statusLease.namespace"
     "tls-secret-name" "admission.certificate"
     "webhook-config-name" "fullnameOverride"
+    "webhook-failure-policy-fail" "admission.failurePolicy"
     "webhook-service" "fullnameOverride"
     "webhook-timeout-seconds" "admission.timeoutSeconds") -}}
 
@@ -34,7 +36,7 @@
   {{- $args := .values.extraArgs | default list }}
   {{- range $flag, $value := get $setThrough .kind }}
     {{- if include "plimsoll.flagValue" (dict "args" $args "flag" $flag) }}
-      {{- fail (printf "%s.extraArgs: the chart owns --%s; use %s" $component.path $flag $value) }}
+      {{- fail (printf "%s.extraArgs: the chart owns --%s%s" $component.path $flag (and $value (print "; use " $value))) }}
     {{- end }}
   {{- end }}
   {{- $source := include "plimsoll.flagValue" (dict "args" $args "flag" "usage-source") }}

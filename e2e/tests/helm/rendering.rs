@@ -137,6 +137,7 @@ fn a_wrong_value_is_refused_by_name() {
         ("recomender", json!({ "recomender": {} })),
         ("replicaCount", json!({ "updater": { "replicaCount": 1 } })),
         ("updater.replicas", json!({ "updater": { "replicas": -1 } })),
+        ("replicas", json!({ "updater": { "replicas": null } })),
         ("updater.enabled", json!({ "updater": { "enabled": "no" } })),
         ("updater.image.tag", json!({ "updater": { "image": { "tag": 1.5 } } })),
         ("updater.image.pullPolicy", json!({ "updater": { "image": { "pullPolicy": "never" } } })),
@@ -169,6 +170,11 @@ fn a_wrong_value_is_refused_by_name() {
         (
             "rbac.ownerResources",
             json!({ "rbac": { "ownerResources": [{ "apiGroups": ["*"], "resources": ["a"] }] } }),
+        ),
+        ("admission.extraArgs", admission(json!({ "extraArgs": ["--port=9443"] }))),
+        (
+            "admission.failurePolicy",
+            admission(json!({ "extraArgs": ["--webhook-failure-policy-fail"] })),
         ),
         ("admission.failurePolicy", admission(json!({ "failurePolicy": "fail" }))),
         ("admission.timeoutSeconds", admission(json!({ "timeoutSeconds": 31 }))),

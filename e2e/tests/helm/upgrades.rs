@@ -61,12 +61,14 @@ fn an_upgrade_restarts_one_component_and_no_pod_goes_unpatched_through_it_or_a_r
         }
     }
 
+    // Helm now changes the object that admission writes its CAs to.
     let before = containers(&release);
+    release.upgrade(json!({ "admission": { "timeoutSeconds": 5 } }));
     until("the first CA to have expired and be replaced", || {
         Timestamp::now() > first_expired
             && issuers(&release).iter().all(|issuer| !first_issuers.contains(issuer))
     });
-    assert_eq!(containers(&release), before, "a rotation needs no restart");
+    assert_eq!(containers(&release), before, "neither needs a restart");
     traffic.assert_all_were_patched(&release);
 }
 
