@@ -41,5 +41,6 @@ pub fn skip_unless_in_ci(why: &str) {
 
 /// Not by `eprintln!`, which a passing test would swallow.
 fn skip(why: &str) {
-    writeln!(stderr(), "SKIPPED {}: {why}", thread::current().name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or("a test"));
+    stderr().write_all(line.as_bytes()).unwrap();
 }
