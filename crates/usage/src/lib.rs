@@ -1,7 +1,9 @@
 //! Where usage samples come from.
 
+mod authority;
 mod kubelet;
 mod metrics_api;
+pub mod prometheus;
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 

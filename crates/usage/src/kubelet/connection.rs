@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioExecutor;
@@ -11,10 +11,9 @@ use kube::{
     client::{Body, ConfigExt},
 };
 use plimsoll_cluster::describe;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tower::{BoxError, ServiceBuilder};
 
-use crate::UsageFlags;
+use crate::{UsageFlags, authority};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A node of 500 pods reports about 1 MiB.
@@ -29,18 +28,7 @@ impl Connection {
         config.tls_server_name = None;
         config.accept_invalid_certs = flags.kubelet_insecure_tls;
         if let Some(path) = &flags.kubelet_certificate_authority {
-            let certificates = CertificateDer::pem_file_iter(path)
-                .and_then(|certificates| {
-                    certificates.map(|each| Ok(each?.to_vec())).collect::<Result<Vec<_>, _>>()
-                })
-                .with_context(|| {
-                    format!("--kubelet-certificate-authority: cannot read {}", path.display())
-                })?;
-            ensure!(
-                !certificates.is_empty(),
-                "--kubelet-certificate-authority: {} holds no certificate",
-                path.display()
-            );
+            let certificates = authority::read(path).context("--kubelet-certificate-authority")?;
             config.root_cert = Some(certificates);
             config.root_cert_file = None;
         }

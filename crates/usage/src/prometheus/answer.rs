@@ -1,0 +1,170 @@
+//! What a query returns.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use http::StatusCode;
+use jiff::Timestamp;
+use plimsoll_api::Labels;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Error;
+
+/// An error's text ends up in conditions.
+const LONGEST_MESSAGE: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    pub time: Timestamp,
+    /// Always finite.
+    pub value: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub labels: Labels,
+    /// Oldest first, and at least one.
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub series: Vec<Series>,
+    /// How many series were unreadable or had no finite value.
+    pub skipped: usize,
+    /// What Prometheus had to add, such as that one of its stores did not answer.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    error: Option<String>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    result_type: String,
+    #[serde(borrow)]
+    result: Option<Vec<&'a RawValue>>,
+}
+
+/// An element of a vector or of a matrix.
+#[derive(Deserialize)]
+struct Element<'a> {
+    metric: Labels,
+    #[serde(borrow)]
+    value: Option<Pair<'a>>,
+    #[serde(borrow, default)]
+    values: Vec<Pair<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Pair<'a>(f64, #[serde(borrow)] Cow<'a, str>);
+
+impl Answer {
+    pub(super) fn parse(status: StatusCode, body: &[u8]) -> Result<Self, Error> {
+        // A proxy may quote the credentials that it turns down.
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return Err(Error::Refused(format!("{status}; check the credentials")));
+        }
+        match serde_json::from_slice::<Envelope<'_>>(body) {
+            Ok(Envelope { error: Some(error), .. }) if error.contains("too many samples") => {
+                Err(Error::TooLarge)
+            }
+            Ok(Envelope { error: Some(error), .. }) => {
+                Err(Error::Refused(format!("{status}: {}", shortened(&error))))
+            }
+            _ if !status.is_success() => Err(Error::Refused(status.to_string())),
+            Ok(Envelope { data: Some(Data { result_type, result }), warnings, .. })
+                if matches!(result_type.as_str(), "vector" | "matrix") =>
+            {
+                let elements = result.unwrap_or_default();
+                let series: Vec<Series> = elements.iter().copied().filter_map(series).collect();
+                let warnings = warnings.iter().flatten().map(|text| shortened(text)).collect();
+                Ok(Self { skipped: elements.len() - series.len(), series, warnings })
+            }
+            _ => Err(Error::Unreadable),
+        }
+    }
+
+    /// Joins the answers for pieces of a span, given oldest first.
+    pub(super) fn joined(pieces: Vec<Self>) -> Self {
+        let mut whole = Self::default();
+        let mut points: BTreeMap<Labels, Vec<Point>> = BTreeMap::new();
+        for piece in pieces {
+            whole.skipped = whole.skipped.max(piece.skipped);
+            whole.warnings.extend(piece.warnings);
+            for series in piece.series {
+                points.entry(series.labels).or_default().extend(series.points);
+            }
+        }
+        whole.warnings.dedup();
+        whole.series =
+            points.into_iter().map(|(labels, points)| Series { labels, points }).collect();
+        whole
+    }
+}
+
+impl Series {
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+fn series(json: &RawValue) -> Option<Series> {
+    let Element { metric, value, values } = serde_json::from_str(json.get()).ok()?;
+    let points = value.into_iter().chain(values).filter_map(|Pair(seconds, value)| {
+        Some(Point {
+            time: Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok()?,
+            value: value.parse().ok().filter(|value: &f64| value.is_finite())?,
+        })
+    });
+    let mut points: Vec<Point> = points.collect();
+    points.sort_by_key(|point| point.time);
+    (!points.is_empty()).then_some(Series { labels: metric, points })
+}
+
+fn shortened(text: &str) -> String {
+    text.chars().take(LONGEST_MESSAGE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn both_result_types_are_read_and_a_bad_series_spoils_no_other() {
+        for (kind, good) in [
+            ("vector", json!({ "metric": {}, "value": [1.5, "2"] })),
+            ("matrix", json!({ "metric": {}, "values": [[1, "+Inf"], [1.5, "2"]] })),
+        ] {
+            let result = json!([{ "metric": 7 }, { "metric": {}, "value": [1, "NaN"] }, good]);
+            let body = json!({ "data": { "resultType": kind, "result": result } }).to_string();
+            let answer = Answer::parse(StatusCode::OK, body.as_bytes()).unwrap();
+            let point = Point { time: Timestamp::from_millisecond(1500).unwrap(), value: 2.0 };
+            assert_eq!(answer.series, [Series { labels: Labels::new(), points: vec![point] }]);
+            assert_eq!(answer.skipped, 2);
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_result_is_an_error_and_not_an_empty_history() {
+        for (code, body, words) in [
+            (200, "<html>", "no series"),
+            (200, r#"{"data":{"resultType":"scalar","result":[1,"2"]}}"#, "no series"),
+            (400, r#"{"error":"parse error"}"#, "400 Bad Request: parse error"),
+            (401, r#"{"error":"hunter2"}"#, "check the credentials"),
+            (502, "hunter2", "502 Bad Gateway"),
+        ] {
+            let error = Answer::parse(StatusCode::from_u16(code).unwrap(), body.as_bytes());
+            let message = error.unwrap_err().to_string();
+            assert!(message.contains(words) && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

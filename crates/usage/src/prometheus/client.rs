@@ -1,0 +1,96 @@
+//! Instant and range queries.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use prometheus::Registry;
+use tokio::task::spawn_blocking;
+use tracing::{debug, warn};
+
+use super::{
+    Answer, PrometheusFlags, Span, connection::Connection, pod_labels::PodLabelSource,
+    schema::Schema,
+};
+
+/// About 64 MiB, over all the pieces of one range query.
+const MOST_POINTS: usize = 3_000_000;
+
+/// The messages are for users, and hold no credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("Prometheus cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("Prometheus gave no answer in time")]
+    TooSlow,
+    #[error("Prometheus answered {0}")]
+    Refused(String),
+    #[error("Prometheus's answer is no series of values")]
+    Unreadable,
+    #[error("Prometheus's answer is too large")]
+    TooLarge,
+}
+
+/// Clones share their connections.
+#[derive(Clone)]
+pub struct Prometheus {
+    connection: Arc<Connection>,
+    pub(super) schema: Arc<Schema>,
+    pub(super) pod_labels: Arc<PodLabelSource>,
+}
+
+impl Prometheus {
+    /// Sends nothing yet. Call it once for a registry, and clone the result.
+    pub fn new(flags: &PrometheusFlags, registry: &Registry) -> anyhow::Result<Self> {
+        Ok(Self {
+            connection: Arc::new(Connection::new(flags, registry)?),
+            schema: Arc::new(Schema::new(flags)),
+            pod_labels: Arc::new(PodLabelSource::new(flags)),
+        })
+    }
+
+    /// The query may give an instant vector or a range vector.
+    pub async fn instant(&self, query: &str, time: Timestamp) -> Result<Answer, Error> {
+        let time = format!("{:.3}", time.as_millisecond() as f64 / 1e3);
+        let answer = self.ask("query", &[("query", query), ("time", &time)]).await?;
+        Ok(reported(answer, query))
+    }
+
+    /// Asks for one piece of the span at a time, and halves a piece that proves too large.
+    pub async fn range(&self, query: &str, span: Span) -> Result<Answer, Error> {
+        let (mut pending, mut answers, mut points) = (span.pieces(), Vec::new(), 0);
+        while let Some(piece) = pending.pop() {
+            let [start, end, step] = piece.parameters();
+            let fields = [("query", query), ("start", &start), ("end", &end), ("step", &step)];
+            match self.ask("query_range", &fields).await {
+                Ok(answer) => {
+                    points += answer.series.iter().map(|each| each.points.len()).sum::<usize>();
+                    answers.push(answer);
+                }
+                Err(Error::TooLarge) => pending.extend(piece.halves().ok_or(Error::TooLarge)?),
+                Err(error) => return Err(error),
+            }
+            if points > MOST_POINTS {
+                return Err(Error::TooLarge);
+            }
+        }
+        Ok(reported(Answer::joined(answers), query))
+    }
+
+    async fn ask(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<Answer, Error> {
+        debug!(?fields, "asking Prometheus");
+        let (status, body) = self.connection.post(endpoint, fields).await?;
+        // Megabytes of JSON would hold up the thread that runs the passes.
+        let parsed = spawn_blocking(move || Answer::parse(status, &body)).await;
+        parsed.unwrap_or(Err(Error::Unreadable))
+    }
+}
+
+fn reported(answer: Answer, query: &str) -> Answer {
+    if answer.skipped > 0 {
+        warn!(count = answer.skipped, query, "skipping series without a usable value");
+    }
+    for warning in &answer.warnings {
+        warn!(warning, query, "Prometheus answered with a warning");
+    }
+    answer
+}

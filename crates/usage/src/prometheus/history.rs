@@ -1,0 +1,82 @@
+//! What the containers of one workload have used.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_core::{PerResource, Resource};
+use tracing::warn;
+
+use super::{Error, Point, Prometheus, Span, Subject, owners, promql::any_of};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkloadUsage {
+    /// In order of pod, then of container.
+    pub containers: Vec<ContainerUsage>,
+    /// How many series were left out for having no usable value.
+    pub skipped: usize,
+    /// What Prometheus had to add, such as that one of its stores did not answer.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerUsage {
+    pub pod: String,
+    pub container: String,
+    /// The most cores and bytes within each step, oldest first. A step without data has no point.
+    pub peaks: PerResource<Vec<Point>>,
+}
+
+impl Prometheus {
+    /// The usage of every pod that the workload had within the span, those that are gone included.
+    pub async fn usage(&self, subject: &Subject, span: Span) -> Result<WorkloadUsage, Error> {
+        let namespace = &subject.namespace;
+        let labelled = match &subject.selector {
+            Some(selector) => self.pod_labels.get(self).await?.selected(namespace, selector),
+            None => BTreeSet::new(),
+        };
+        let ownership = owners::recorded(self, subject, &labelled, span).await?;
+        let attribution = subject.attribute(&ownership, labelled);
+        let mut usage = WorkloadUsage::default();
+        if attribution.patterns.is_empty() {
+            return Ok(usage);
+        }
+
+        let pods = any_of(attribution.patterns);
+        let mut found: BTreeMap<(String, String), PerResource<Vec<Point>>> = BTreeMap::new();
+        for resource in Resource::ALL {
+            let query = self.schema.peaks(resource, namespace, &pods, span.step());
+            let answer = self.range(&query, span).await?;
+            usage.skipped += answer.skipped;
+            usage.warnings.extend(answer.warnings);
+            for series in &answer.series {
+                let mut points = series.points.iter().filter(|point| point.value >= 0.0).peekable();
+                match self.schema.identify(series) {
+                    Some((pod, _)) if attribution.excluded.contains(pod) => {}
+                    Some((pod, container)) if points.peek().is_some() => {
+                        let peaks = found.entry((pod.into(), container.into())).or_default();
+                        merge(&mut peaks[resource], points);
+                    }
+                    _ => {
+                        warn!(namespace, labels = ?series.labels, "skipping a series that is no usage");
+                        usage.skipped += 1;
+                    }
+                }
+            }
+        }
+        usage.containers.extend(
+            found.into_iter().map(|((pod, container), peaks)| ContainerUsage {
+                pod,
+                container,
+                peaks,
+            }),
+        );
+        Ok(usage)
+    }
+}
+
+/// A container has a series in each style of labels that it was recorded in.
+fn merge<'a>(peaks: &mut Vec<Point>, more: impl Iterator<Item = &'a Point>) {
+    peaks.extend(more);
+    peaks
+        .sort_by(|left, right| left.time.cmp(&right.time).then(right.value.total_cmp(&left.value)));
+    peaks.dedup_by_key(|point| point.time);
+}

@@ -1,0 +1,26 @@
+//! Usage from Prometheus, or from anything that answers its query API.
+//!
+//! ```text
+//! Subject ─► owners: which pods were the workload's ─► history: their peaks, piece by piece
+//! ```
+
+mod answer;
+mod attribution;
+mod client;
+mod connection;
+mod credentials;
+mod flags;
+mod history;
+mod owners;
+mod pod_labels;
+mod pod_names;
+pub mod promql;
+mod schema;
+mod span;
+
+pub use answer::{Answer, Point, Series};
+pub use attribution::Subject;
+pub use client::{Error, Prometheus};
+pub use flags::{PrometheusFlags, duration};
+pub use history::{ContainerUsage, WorkloadUsage};
+pub use span::Span;

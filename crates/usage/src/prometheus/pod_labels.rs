@@ -1,0 +1,141 @@
+//! The labels that pods had, from the operator's query for them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use kube::core::{Expression, Selector, SelectorExt};
+use plimsoll_api::Labels;
+use tokio::{sync::Mutex, time::Instant};
+use tracing::warn;
+
+use super::{Error, Prometheus, PrometheusFlags, Series};
+
+/// The query covers the whole cluster, so one answer serves many workloads.
+const LIFE: Duration = Duration::from_secs(10 * 60);
+
+pub(super) struct PodLabelSource {
+    query: String,
+    prefix: String,
+    namespace_labels: Vec<String>,
+    pod_labels: Vec<String>,
+    latest: Mutex<Option<(Instant, Arc<PodLabels>)>>,
+}
+
+/// By namespace, then by pod.
+#[derive(Default)]
+pub(super) struct PodLabels(BTreeMap<String, BTreeMap<String, Labels>>);
+
+impl PodLabelSource {
+    pub(super) fn new(flags: &PrometheusFlags) -> Self {
+        let names = |given: &Option<String>, usual: [&str; 2]| {
+            given.clone().map_or_else(|| usual.map(str::to_owned).into(), |name| vec![name])
+        };
+        Self {
+            query: flags.metric_for_pod_labels.clone(),
+            prefix: flags.pod_label_prefix.clone(),
+            namespace_labels: names(
+                &flags.pod_namespace_label,
+                ["namespace", "kubernetes_namespace"],
+            ),
+            pod_labels: names(&flags.pod_name_label, ["pod", "kubernetes_pod_name"]),
+            latest: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn get(&self, prometheus: &Prometheus) -> Result<Arc<PodLabels>, Error> {
+        if self.query.is_empty() {
+            return Ok(Arc::default());
+        }
+        let mut latest = self.latest.lock().await;
+        if let Some((_, labels)) = latest.as_ref().filter(|(read_at, _)| read_at.elapsed() < LIFE) {
+            return Ok(Arc::clone(labels));
+        }
+        let series = match prometheus.instant(&self.query, Timestamp::now()).await {
+            // Asking again would not help, and owners and names find most pods.
+            Err(Error::TooLarge) => {
+                warn!("doing without --metric-for-pod-labels, whose answer is too large");
+                Vec::new()
+            }
+            answer => answer?.series,
+        };
+        let labels = Arc::new(self.read(series));
+        *latest = Some((Instant::now(), Arc::clone(&labels)));
+        Ok(labels)
+    }
+
+    /// Of a pod's series the newest counts.
+    fn read(&self, mut all: Vec<Series>) -> PodLabels {
+        all.sort_by_key(|series| series.points.last().map(|point| point.time));
+        let (mut pods, mut skipped) = (PodLabels::default(), 0);
+        for series in &all {
+            let first = |names: &[String]| names.iter().find_map(|name| series.label(name));
+            let Some((namespace, pod)) = first(&self.namespace_labels).zip(first(&self.pod_labels))
+            else {
+                skipped += 1;
+                continue;
+            };
+            let labels = series.labels.iter().filter_map(|(name, value)| {
+                Some((spelled(name.strip_prefix(&self.prefix)?), value.clone()))
+            });
+            pods.0.entry(namespace.into()).or_default().insert(pod.into(), labels.collect());
+        }
+        if skipped > 0 {
+            warn!(count = skipped, "skipping series of --metric-for-pod-labels that name no pod");
+        }
+        pods
+    }
+}
+
+impl PodLabels {
+    pub(super) fn selected(&self, namespace: &str, selector: &Selector) -> BTreeSet<String> {
+        let selector: Selector = selector.clone().into_iter().map(respelled).collect();
+        let pods = self.0.get(namespace).into_iter().flatten();
+        pods.filter(|(_, labels)| !labels.is_empty() && selector.matches(labels))
+            .map(|(pod, _)| pod.clone())
+            .collect()
+    }
+}
+
+fn respelled(expression: Expression) -> Expression {
+    match expression {
+        Expression::In(key, values) => Expression::In(spelled(&key), values),
+        Expression::NotIn(key, values) => Expression::NotIn(spelled(&key), values),
+        Expression::Equal(key, value) => Expression::Equal(spelled(&key), value),
+        Expression::NotEqual(key, value) => Expression::NotEqual(spelled(&key), value),
+        Expression::Exists(key) => Expression::Exists(spelled(&key)),
+        Expression::DoesNotExist(key) => Expression::DoesNotExist(spelled(&key)),
+    }
+}
+
+/// A label's key as Prometheus spells it.
+fn spelled(key: &str) -> String {
+    key.replace(|each: char| !each.is_ascii_alphanumeric(), "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Point, *};
+
+    #[test]
+    fn both_styles_of_label_are_read_and_the_newest_series_counts() {
+        let series = |second, namespace: &str, pod: (&str, &str), app: &str| Series {
+            labels: [(namespace, "team"), pod, ("pod_label_a_io_app", app)]
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .into(),
+            points: vec![Point { time: Timestamp::from_second(second).unwrap(), value: 1.0 }],
+        };
+        let labels = PodLabelSource::new(&PrometheusFlags::of(&[])).read(vec![
+            series(2, "namespace", ("pod", "moved"), "db"),
+            series(1, "namespace", ("pod", "moved"), "web"),
+            series(1, "namespace", ("pod", "new"), "web"),
+            series(1, "namespace", ("instance", "nameless"), "web"),
+            series(1, "kubernetes_namespace", ("kubernetes_pod_name", "old"), "web"),
+        ]);
+        let selector = Expression::Equal("a.io/app".into(), "web".into()).into();
+        assert_eq!(Vec::from_iter(labels.selected("team", &selector)), ["new", "old"]);
+    }
+}

@@ -1,0 +1,95 @@
+//! The queries for containers' usage, in whichever labels the series have.
+
+use jiff::SignedDuration;
+use plimsoll_core::{PerResource, Resource};
+
+use super::{
+    PrometheusFlags, Series,
+    promql::{quoted, seconds},
+};
+
+/// The labels for the pod and the container: the kubelet's, the kubelet's before Kubernetes 1.16,
+/// and the Vertical Pod Autoscaler's defaults.
+const STYLES: [(&str, &str); 3] =
+    [("pod", "container"), ("pod_name", "container_name"), ("pod_name", "name")];
+/// How often within a step the CPU rate is looked at.
+const RATE_SPACING: SignedDuration = SignedDuration::from_mins(1);
+
+pub(super) struct Schema {
+    metrics: PerResource<String>,
+    job: Option<String>,
+    namespace: String,
+    styles: Vec<(String, String)>,
+    rate_window: String,
+}
+
+impl Schema {
+    pub(super) fn new(flags: &PrometheusFlags) -> Self {
+        let mut styles = Vec::new();
+        for (pod, usual) in STYLES {
+            let pod = flags.container_pod_name_label.as_deref().unwrap_or(pod);
+            let container = flags.container_name_label.as_deref();
+            // Beside `pod`, the label `name` holds an ID, and the sandbox has one too.
+            let is_id = (pod, usual, container) == ("pod", "name", None);
+            let style = (pod.to_owned(), container.unwrap_or(usual).to_owned());
+            if !is_id && !styles.contains(&style) {
+                styles.push(style);
+            }
+        }
+        Self {
+            metrics: PerResource {
+                cpu: flags.history_cpu_metric.clone(),
+                memory: flags.history_memory_metric.clone(),
+            },
+            job: flags.prometheus_cadvisor_job_name.clone().filter(|job| !job.is_empty()),
+            namespace: flags.container_namespace_label.clone(),
+            styles,
+            rate_window: seconds(flags.prometheus_rate_window),
+        }
+    }
+
+    /// The most cores or bytes within `step`. `pods` is a quoted regular expression.
+    pub(super) fn peaks(
+        &self,
+        resource: Resource,
+        namespace: &str,
+        pods: &str,
+        step: SignedDuration,
+    ) -> String {
+        let (window, range, spacing) = (&self.rate_window, seconds(step), seconds(RATE_SPACING));
+        self.by_container(resource, namespace, pods, |series| match resource {
+            Resource::Cpu if step <= RATE_SPACING => format!("rate({series}[{window}])"),
+            Resource::Cpu => format!("max_over_time(rate({series}[{window}])[{range}:{spacing}])"),
+            // A step may be too short to hold a scrape.
+            Resource::Memory => format!("max_over_time({series}[{range}]) or {series}"),
+        })
+    }
+
+    /// The maximum, since a container that restarted or is scraped twice has several series.
+    fn by_container(
+        &self,
+        resource: Resource,
+        namespace: &str,
+        pods: &str,
+        measure: impl Fn(&str) -> String,
+    ) -> String {
+        let mut scope = format!("{}={}", self.namespace, quoted(namespace));
+        scope.extend(self.job.iter().map(|job| format!(",job={}", quoted(job))));
+        let metric = &self.metrics[resource];
+        let terms = self.styles.iter().enumerate().map(|(index, (pod, container))| {
+            let mut matchers =
+                format!(r#"{scope},{pod}=~{pods},{container}!="",{container}!="POD""#);
+            let better = self.styles[..index].iter().filter(|(_, other)| other != container);
+            matchers.extend(better.map(|(_, other)| format!(r#",{other}="""#)));
+            format!("max by ({pod},{container}) ({})", measure(&format!("{metric}{{{matchers}}}")))
+        });
+        terms.collect::<Vec<_>>().join(" or ")
+    }
+
+    /// The pod and the container that a series of these queries is about.
+    pub(super) fn identify<'a>(&self, series: &'a Series) -> Option<(&'a str, &'a str)> {
+        self.styles
+            .iter()
+            .find_map(|(pod, container)| series.label(pod).zip(series.label(container)))
+    }
+}
