@@ -9,11 +9,12 @@ readonly LIB
   source "$LIB/messages.sh"
   source "$LIB/programs.sh"
   source "$LIB/chart-tools.sh"
+  source "$LIB/prometheus.sh"
 }
 
 case $#:${1:-} in
   1:helm | 1:kubectl) program_path "$1" ;;
   1:helm3) helm3_path ;;
-  1:promtool) promtool_path ;;
-  *) die "needs one of helm, helm3, kubectl and promtool" ;;
+  1:prometheus | 1:promtool) prometheus_path "$1" ;;
+  *) die "needs one of helm, helm3, kubectl, prometheus and promtool" ;;
 esac

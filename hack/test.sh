@@ -30,7 +30,9 @@ control_plane_programs >/dev/null
 shellcheck=$(program_path shellcheck)
 helm=$(program_path helm)
 helm3=$(hack/program.sh helm3)
-hack/program.sh promtool >/dev/null || ! under_ci || die "CI must check the alert rules"
+for program in prometheus promtool; do
+  hack/program.sh $program >/dev/null || ! under_ci || die "CI must run the tests that need $program"
+done
 obstacle=$(node_obstacle)
 if [[ -z $obstacle ]]; then
   node_programs >/dev/null

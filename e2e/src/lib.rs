@@ -4,6 +4,7 @@ mod api;
 mod cluster;
 mod component;
 pub mod node;
+pub mod prometheus;
 mod wait;
 
 pub use api::{Api, Refusal, block_on};

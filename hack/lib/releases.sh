@@ -6,6 +6,7 @@
 readonly KUBERNETES_RELEASES=${PLIMSOLL_KUBERNETES_MIRROR:-https://dl.k8s.io/release}
 readonly ETCD_RELEASES=${PLIMSOLL_ETCD_MIRROR:-https://github.com/etcd-io/etcd/releases/download}
 readonly HELM_RELEASES=${PLIMSOLL_HELM_MIRROR:-https://get.helm.sh}
+readonly PROMETHEUS_RELEASES=${PLIMSOLL_PROMETHEUS_MIRROR:-https://github.com/prometheus/prometheus/releases/download}
 
 # release_prefix PROGRAM VERSION: prints the prefix that holds bin/PROGRAM, downloading it on first use.
 release_prefix() {
@@ -26,6 +27,11 @@ install_release() {
       url=$HELM_RELEASES/helm-$version-linux-$arch.tar.gz
       checksums=$url.sha256sum
       member=linux-$arch/helm
+      ;;
+    prometheus | promtool)
+      url=$PROMETHEUS_RELEASES/$version/prometheus-$3.linux-$arch.tar.gz
+      checksums=$PROMETHEUS_RELEASES/$version/sha256sums.txt
+      member=prometheus-$3.linux-$arch/$program
       ;;
     *)
       url=$KUBERNETES_RELEASES/$version/bin/linux/$arch/$program

@@ -1,0 +1,159 @@
+//! A real Prometheus on loopback, with a made-up past.
+
+use std::{
+    env,
+    fmt::Write as _,
+    fs,
+    io::{Write as _, stderr},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::LazyLock,
+    thread,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use kube::Config;
+use tempfile::TempDir;
+
+use crate::{Api, eventually, free_port, repository};
+
+/// So that queries for the present find data for as long as a test runs.
+const LEAD: SignedDuration = SignedDuration::from_mins(20);
+
+/// Series that were all scraped at the same times, from some while ago until a little after now.
+pub struct History {
+    now: i64,
+    length: i64,
+    interval: i64,
+    text: String,
+}
+
+impl History {
+    pub fn new(length: SignedDuration, scrape_interval: SignedDuration) -> Self {
+        Self {
+            now: Timestamp::now().as_second(),
+            length: length.as_secs(),
+            interval: scrape_interval.as_secs(),
+            text: String::new(),
+        }
+    }
+
+    /// `series` is as in `up{job="a"}`. `value` is given each scrape's age, which is negative for
+    /// those to come; `None` leaves a gap.
+    pub fn gauge(&mut self, series: &str, mut value: impl FnMut(SignedDuration) -> Option<f64>) {
+        for offset in (-self.length..=LEAD.as_secs()).step_by(self.interval as usize) {
+            if let Some(value) = value(SignedDuration::from_secs(-offset)) {
+                writeln!(self.text, "{series} {value} {}", self.now + offset).unwrap();
+            }
+        }
+    }
+
+    /// Like [`Self::gauge`], from the growth per second.
+    pub fn counter(&mut self, series: &str, rate: impl Fn(SignedDuration) -> Option<f64>) {
+        let (mut total, interval) = (0.0, self.interval as f64);
+        self.gauge(series, |age| {
+            total += rate(age)? * interval;
+            Some(total)
+        });
+    }
+
+    /// The two series of a container that uses so many cores and bytes. `labels` is as in
+    /// `namespace="a",pod="b",container="c"`.
+    pub fn container(
+        &mut self,
+        labels: &str,
+        usage: impl Fn(SignedDuration) -> Option<(f64, f64)>,
+    ) {
+        self.counter(&format!("container_cpu_usage_seconds_total{{{labels}}}"), |age| {
+            Some(usage(age)?.0)
+        });
+        self.gauge(&format!("container_memory_working_set_bytes{{{labels}}}"), |age| {
+            Some(usage(age)?.1)
+        });
+    }
+}
+
+/// Killed when dropped. Its log is printed if the test has failed.
+pub struct Prometheus {
+    pub api: Api,
+    port: u16,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Prometheus {
+    /// `None`, with a note that the test is skipped, where the programs cannot be had. Under CI
+    /// that is a failure.
+    pub fn start(history: &History) -> Option<Self> {
+        Self::start_with(history, &[])
+    }
+
+    pub fn start_with(history: &History, flags: &[&str]) -> Option<Self> {
+        let [prometheus, promtool] = programs()?;
+        let folder = tempfile::Builder::new().prefix("plimsoll-prometheus.").tempdir().unwrap();
+        fs::write(folder.path().join("history"), format!("{}# EOF\n", history.text)).unwrap();
+        fs::write(folder.path().join("prometheus.yml"), "{}").unwrap();
+        // The whole file is read again for each block, so the blocks are long.
+        let import = "tsdb create-blocks-from openmetrics --max-block-duration=1000h history data";
+        let imported =
+            Command::new(promtool).args(import.split(' ')).current_dir(&folder).output().unwrap();
+        assert!(imported.status.success(), "{}", String::from_utf8_lossy(&imported.stderr));
+
+        let port = free_port();
+        let child = Command::new(prometheus)
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+            .arg("--storage.tsdb.retention.time=1y")
+            .arg(format!("--web.listen-address=127.0.0.1:{port}"))
+            .args(flags)
+            .current_dir(&folder)
+            .stdin(Stdio::null())
+            .stderr(fs::File::create(folder.path().join("log")).unwrap())
+            .spawn()
+            .unwrap();
+        let api = Api::new(Config::new(format!("http://127.0.0.1:{port}").parse().unwrap()));
+        let mut server = Self { api, port, child, folder };
+        eventually("Prometheus to be ready", || {
+            assert_eq!(server.child.try_wait().unwrap(), None, "Prometheus has exited");
+            server.api.text("GET", "/-/ready", "text/plain", Vec::new()).ok()
+        });
+        Some(server)
+    }
+
+    /// What points the recommender at it.
+    pub fn flag(&self) -> String {
+        format!("--prometheus-address=http://127.0.0.1:{}", self.port)
+    }
+}
+
+impl Drop for Prometheus {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if thread::panicking() {
+            let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+            eprintln!("--- prometheus ---\n{}", log.lines().last().unwrap_or_default());
+        }
+    }
+}
+
+fn programs() -> Option<&'static [PathBuf; 2]> {
+    static FOUND: LazyLock<Result<[PathBuf; 2], String>> =
+        LazyLock::new(|| Ok([program("prometheus")?, program("promtool")?]));
+    let found = FOUND.as_ref().inspect_err(|why| {
+        assert!(env::var("CI").as_deref() != Ok("true"), "CI must run this test: {why}");
+        // Not by `eprintln!`, which a passing test would swallow.
+        let line = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or("a test"));
+        stderr().write_all(line.as_bytes()).unwrap();
+    });
+    found.ok()
+}
+
+fn program(name: &str) -> Result<PathBuf, String> {
+    let output = Command::new(repository("hack/program.sh")).arg(name).output().unwrap();
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() {
+        Ok(text(&output.stdout).into())
+    } else {
+        Err(text(&output.stderr))
+    }
+}
