@@ -13,6 +13,8 @@ pub(crate) struct Outcome<'a> {
     pub(crate) has_pods: bool,
     /// Why samples may be missing.
     pub(crate) obstacle: Option<&'a str>,
+    /// Present while the history has yet to come from Prometheus.
+    pub(crate) fetching: Option<Finding>,
 }
 
 impl Outcome<'_> {
@@ -26,6 +28,7 @@ impl Outcome<'_> {
                 let message = "Update mode Auto is deprecated; use Recreate, which does the same";
                 holds(ConditionType::ConfigDeprecated, Some("UpdateModeAuto"), message)
             }),
+            self.fetching.clone(),
             self.advice.low_confidence.then(|| {
                 holds(
                     ConditionType::LowConfidence,
@@ -51,6 +54,8 @@ impl Outcome<'_> {
             ("ConfigUnsupported", "The autoscaler is invalid".to_owned())
         } else if !self.has_pods {
             ("NoPodsMatched", NO_PODS.to_owned())
+        } else if self.fetching.is_some() {
+            ("FetchingHistory", self.with_obstacle("The history has not been loaded".to_owned()))
         } else {
             (
                 "NoUsageSamples",
@@ -63,6 +68,10 @@ impl Outcome<'_> {
     }
 
     fn held(&self) -> Finding {
+        if self.fetching.is_some() {
+            let message = self.with_obstacle("Will not shrink without the history".to_owned());
+            return holds(ConditionType::RecommendationHeld, Some("FetchingHistory"), &message);
+        }
         let unsampled = self
             .advice
             .unsampled

@@ -13,7 +13,9 @@ use plimsoll_core::{
     PerResource, Quantities, Quantity,
     learn::{EstimationSettings, HistorySettings, Percentiles},
 };
-use plimsoll_usage::UsageFlags;
+use plimsoll_usage::{UsageFlags, prometheus::PrometheusFlags};
+
+use crate::backfill::BackfillFlags;
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 /// One pass without a sample is a hiccup; this many are an outage.
@@ -39,9 +41,9 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = value_parser!(u16).range(1..))]
     pub(crate) update_worker_count: u16,
 
-    /// Where history is kept: checkpoint
+    /// Where history is kept: checkpoint or prometheus
     #[arg(long, value_name = "STORAGE", default_value = "checkpoint", value_parser = storage)]
-    storage: String,
+    pub(crate) storage: Storage,
 
     /// How long a pass may spend writing checkpoints
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = value::interval)]
@@ -53,6 +55,12 @@ pub(crate) struct Flags {
 
     #[command(flatten)]
     pub(crate) usage: UsageFlags,
+
+    #[command(flatten)]
+    pub(crate) prometheus: PrometheusFlags,
+
+    #[command(flatten)]
+    pub(crate) backfill: BackfillFlags,
 
     #[command(flatten)]
     history: HistoryFlags,
@@ -175,11 +183,17 @@ struct EstimationFlags {
     humanize_memory: bool,
 }
 
-fn storage(text: &str) -> Result<String, &'static str> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    Checkpoint,
+    Prometheus,
+}
+
+fn storage(text: &str) -> Result<Storage, &'static str> {
     match text {
-        "checkpoint" | "" => Ok(text.to_owned()),
-        "prometheus" => Err("not supported: Plimsoll does not have history from Prometheus"),
-        _ => Err("must be checkpoint"),
+        "checkpoint" | "" => Ok(Storage::Checkpoint),
+        "prometheus" => Ok(Storage::Prometheus),
+        _ => Err("must be checkpoint or prometheus"),
     }
 }
 
@@ -190,35 +204,6 @@ impl ComponentFlags for Flags {
             switches: &["memory-saver"],
             options: &["min-checkpoints"],
             missing_feature: None,
-        },
-        Foreign {
-            switches: &["use-external-metrics"],
-            options: &["external-metrics-cpu-metric", "external-metrics-memory-metric"],
-            missing_feature: Some("usage from the external metrics API"),
-        },
-        Foreign {
-            switches: &["prometheus-insecure"],
-            options: &[
-                "container-name-label",
-                "container-namespace-label",
-                "container-pod-name-label",
-                "history-cpu-metric",
-                "history-length",
-                "history-memory-metric",
-                "history-resolution",
-                "metric-for-pod-labels",
-                "password",
-                "pod-label-prefix",
-                "pod-name-label",
-                "pod-namespace-label",
-                "prometheus-address",
-                "prometheus-bearer-token",
-                "prometheus-bearer-token-file",
-                "prometheus-cadvisor-job-name",
-                "prometheus-query-timeout",
-                "username",
-            ],
-            missing_feature: Some("history from Prometheus"),
         },
     ];
 
@@ -231,11 +216,17 @@ impl ComponentFlags for Flags {
     }
 
     fn check(&self) -> Result<(), String> {
-        self.election.check()
+        self.election.check().and_then(|()| self.usage.check())
     }
 }
 
 impl Flags {
+    pub(crate) fn uses_prometheus(&self) -> bool {
+        self.storage == Storage::Prometheus
+            || self.usage.reads_prometheus()
+            || self.prometheus.has_address()
+    }
+
     pub(crate) fn history(&self) -> HistorySettings {
         let flags = &self.history;
         HistorySettings {

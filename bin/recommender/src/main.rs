@@ -1,5 +1,6 @@
 //! The recommender: learns what containers use, and writes status and checkpoints.
 
+mod backfill;
 mod checkpoints;
 mod findings;
 mod flags;
@@ -7,12 +8,14 @@ mod metrics;
 mod ooms;
 mod pass;
 mod roster;
+mod subjects;
 #[cfg(test)]
 mod vectors;
 
 use std::process::ExitCode;
 
 use plimsoll_cluster::{Process, cache::Watches, run_passes};
+use plimsoll_usage::prometheus::Prometheus;
 use tokio::runtime::Builder;
 
 use flags::Flags;
@@ -21,7 +24,10 @@ use pass::Recommender;
 fn main() -> ExitCode {
     plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
         let watches = Watches::new(&process);
-        let recommender = Recommender::start(&flags, &process, &watches)?;
+        let prometheus = (flags.uses_prometheus())
+            .then(|| Prometheus::new(&flags.prometheus, &process.registry))
+            .transpose()?;
+        let recommender = Recommender::start(&flags, &process, &watches, prometheus.as_ref())?;
         let interval = flags.recommender_interval;
         run_passes(
             &process,

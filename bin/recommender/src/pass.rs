@@ -18,17 +18,19 @@ use plimsoll_core::{
     Resource,
     learn::{Advice, EstimationSettings, HistorySettings, Situation, recommend},
 };
-use plimsoll_usage::{PodUsage, UsageSource};
+use plimsoll_usage::{PodUsage, UsageSource, prometheus::Prometheus};
 use serde_json::Value;
 use tracing::{debug, info, warn};
 
 use crate::{
+    backfill::Backfill,
     checkpoints::Checkpoints,
     findings::Outcome,
-    flags::Flags,
+    flags::{Flags, Storage},
     metrics::{Census, Metrics},
     ooms::{Inbox, Oom},
     roster::{Roster, Served},
+    subjects::subjects,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
@@ -48,6 +50,7 @@ pub(crate) struct Recommender {
     ooms: Inbox,
     usage: UsageSource,
     checkpoints: Checkpoints,
+    backfill: Option<Backfill>,
     metrics: Metrics,
 
     roster: Roster,
@@ -63,9 +66,13 @@ impl Pass for Recommender {
         self.roster.refresh(&self.cache, &self.pods, &self.name).await;
         timer.step("LoadPods");
         let unread = self.checkpoints.load(&mut self.roster).await.err();
+        if let Some(backfill) = &self.backfill {
+            backfill.advance(&mut self.roster, &self.cache).await;
+        }
         timer.step("LoadVPAs");
 
-        let reading = self.usage.read(&self.roster.nodes()).await;
+        let reading =
+            self.usage.read(&self.roster.nodes(), subjects(&self.roster, &self.cache)).await;
         self.metrics.count_response(reading.problem.is_some());
         if let Some(problem) = &reading.problem {
             warn!("{problem}");
@@ -102,10 +109,12 @@ impl Recommender {
         flags: &Flags,
         process: &Process,
         watches: &Watches,
+        prometheus: Option<&Prometheus>,
     ) -> anyhow::Result<Self> {
         let ooms = Inbox::default();
         ooms.watch_evictions(watches);
         let observer = ooms.clone();
+        let pods = watch_pods(watches, move |pod, previous| observer.observe_pod(pod, previous));
         Ok(Self {
             name: flags.recommender_name.clone(),
             history: flags.history(),
@@ -115,9 +124,17 @@ impl Recommender {
             checkpoints_timeout: flags.checkpoints_timeout,
             client: process.client.clone(),
             cache: Cache::start(process, watches),
-            pods: watch_pods(watches, move |pod, previous| observer.observe_pod(pod, previous)),
+            backfill: (prometheus.filter(|_| flags.storage == Storage::Prometheus))
+                .map(|client| Backfill::new(flags, client.clone(), Arc::clone(&pods))),
+            pods,
             ooms,
-            usage: UsageSource::new(&flags.usage, process, flags.recommender_interval)?,
+            usage: UsageSource::new(
+                &flags.usage,
+                &flags.prometheus,
+                prometheus,
+                process,
+                flags.recommender_interval,
+            )?,
             checkpoints: Checkpoints::new(flags, process),
             metrics: Metrics::new(&process.registry)?,
             roster: Roster::default(),
@@ -209,7 +226,7 @@ impl Recommender {
             let advice = match &stored.model {
                 Ok(autoscaler) => recommend(
                     &Situation { autoscaler, history, running, published, now },
-                    &self.estimation,
+                    &served.backfill.restrain(self.estimation),
                 ),
                 Err(_) => Advice { recommendation: published.clone(), ..Advice::default() },
             };
@@ -220,6 +237,7 @@ impl Recommender {
                 unsupported: invalid.or(target.as_ref().err().map(ToString::to_string)),
                 has_pods: !running.is_empty(),
                 obstacle: if served.ledger.is_some() { usage_problem } else { unread },
+                fetching: served.backfill.finding(),
             };
             census.count(served, &outcome);
             self.metrics.observe_advice(served, &advice.recommendation, now);

@@ -14,7 +14,7 @@ use plimsoll_core::{
     learn::{HistorySettings, WorkloadHistory},
 };
 
-use crate::checkpoints::Ledger;
+use crate::{backfill::Progress, checkpoints::Ledger};
 
 const CONCURRENT_TARGET_CHECKS: usize = 32;
 
@@ -30,6 +30,7 @@ pub(crate) struct Served {
     pub(crate) history: WorkloadHistory,
     /// `None` until the autoscaler's checkpoints have been read.
     pub(crate) ledger: Option<Ledger>,
+    pub(crate) backfill: Progress,
 }
 
 impl Roster {
@@ -41,12 +42,13 @@ impl Roster {
         {
             let known =
                 before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&stored.name));
-            let (history, ledger) =
-                known.map(|known| (known.history, known.ledger)).unwrap_or_default();
+            let (history, ledger, backfill) = known
+                .map(|known| (known.history, known.ledger, known.backfill))
+                .unwrap_or_default();
             let names = self.0.entry(stored.namespace.clone()).or_default();
             names.insert(
                 stored.name.clone(),
-                Served { stored, target: Ok(()), pods: HashMap::new(), history, ledger },
+                Served { stored, target: Ok(()), pods: HashMap::new(), history, ledger, backfill },
             );
         }
 

@@ -1,6 +1,7 @@
 //! Where usage samples come from.
 
 mod authority;
+mod external;
 mod kubelet;
 mod metrics_api;
 pub mod prometheus;
@@ -13,15 +14,18 @@ use plimsoll_core::learn::Sample;
 use tokio::time::timeout;
 use tracing::info;
 
+use external::{ExternalFlags, ExternalMetrics};
 use kubelet::{AddressType, Kubelets};
 use metrics_api::MetricsApi;
+use prometheus::{Prometheus, PrometheusFlags, Subject};
 
-const METRICS_API_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a pass waits for a source that answers for the whole cluster.
+const LONGEST_READ: Duration = Duration::from_secs(30);
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Usage")]
 pub struct UsageFlags {
-    /// Where usage comes from: auto, metrics-api or kubelet. auto takes the kubelets only if the cluster has no metrics API
+    /// Where usage comes from: auto, metrics-api, kubelet, prometheus or external. auto takes the kubelets only if the cluster has no metrics API
     #[arg(long, value_name = "SOURCE", default_value = "auto", value_parser = Choice::parse)]
     usage_source: Choice,
 
@@ -36,6 +40,35 @@ pub struct UsageFlags {
     /// Which of a node's addresses to reach its kubelet at, best first
     #[arg(long, value_name = "TYPES", default_value = "InternalIP,ExternalIP,Hostname", value_delimiter = ',', action = clap::ArgAction::Set)]
     kubelet_preferred_address_types: Vec<AddressType>,
+
+    #[command(flatten)]
+    external: ExternalFlags,
+}
+
+impl UsageFlags {
+    pub fn reads_prometheus(&self) -> bool {
+        self.usage_source == Choice::Prometheus
+    }
+
+    /// Checks what no single flag shows.
+    pub fn check(&self) -> Result<(), String> {
+        if self.external.use_external_metrics && self.choice() != Choice::External {
+            return Err("--use-external-metrics and this --usage-source exclude each other".into());
+        }
+        if self.choice() == Choice::External && self.external.metrics().is_empty() {
+            return Err("external metrics need --external-metrics-cpu-metric, \
+                        --external-metrics-memory-metric or both"
+                .into());
+        }
+        Ok(())
+    }
+
+    fn choice(&self) -> Choice {
+        match self.usage_source {
+            Choice::Auto if self.external.use_external_metrics => Choice::External,
+            choice => choice,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -43,14 +76,14 @@ enum Choice {
     Auto,
     MetricsApi,
     Kubelet,
+    Prometheus,
+    External,
 }
 
 impl Choice {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        Self::from_str(text, false).map_err(|_| match text {
-            "prometheus" | "external" => "not supported: Plimsoll does not have that source",
-            _ => "must be auto, metrics-api or kubelet",
-        })
+        Self::from_str(text, false)
+            .map_err(|_| "must be auto, metrics-api, kubelet, prometheus or external")
     }
 }
 
@@ -76,23 +109,54 @@ pub struct UsageSource {
     choice: Choice,
     metrics_api: MetricsApi,
     kubelets: Kubelets,
+    external: ExternalMetrics,
+    /// Only if it is the choice.
+    prometheus: Option<Prometheus>,
+    interval: Duration,
     /// What `Auto` last turned out to mean.
     using: Option<Choice>,
 }
 
 impl UsageSource {
-    /// `interval` is the time between passes.
-    pub fn new(flags: &UsageFlags, process: &Process, interval: Duration) -> anyhow::Result<Self> {
+    /// `interval` is the time between passes. `prometheus` is needed if the flags read from it.
+    pub fn new(
+        flags: &UsageFlags,
+        prometheus_flags: &PrometheusFlags,
+        prometheus: Option<&Prometheus>,
+        process: &Process,
+        interval: Duration,
+    ) -> anyhow::Result<Self> {
+        let container_label = prometheus_flags.container_name_label.as_deref();
         Ok(Self {
-            choice: flags.usage_source,
+            choice: flags.choice(),
             metrics_api: MetricsApi::new(process),
             kubelets: Kubelets::new(flags, process, interval)?,
+            external: ExternalMetrics::new(
+                &flags.external,
+                container_label,
+                process.client.clone(),
+            ),
+            prometheus: prometheus.filter(|_| flags.reads_prometheus()).cloned(),
+            interval,
             using: None,
         })
     }
 
-    /// Current usage. `nodes` are those that run the pods of interest.
-    pub async fn read(&mut self, nodes: &BTreeSet<&str>) -> Reading {
+    /// Current usage. `nodes` are those that run the pods of interest, and `subjects`, which only
+    /// some sources await, are their workloads.
+    pub async fn read(
+        &mut self,
+        nodes: &BTreeSet<&str>,
+        subjects: impl Future<Output = Vec<Subject>>,
+    ) -> Reading {
+        if let Some(client) = self.prometheus.clone() {
+            self.note(Choice::Prometheus);
+            return prometheus::live::read(&client, &subjects.await, self.interval).await;
+        }
+        if self.choice == Choice::External {
+            self.note(Choice::External);
+            return self.external.read(&subjects.await).await;
+        }
         if self.choice != Choice::Kubelet
             && let Some(reading) = self.read_metrics_api().await
         {
@@ -105,7 +169,7 @@ impl UsageSource {
 
     /// `None` hands over to the kubelets. A metrics API that is registered but down does not.
     async fn read_metrics_api(&self) -> Option<Reading> {
-        let problem = match timeout(METRICS_API_TIMEOUT, self.metrics_api.read()).await {
+        let problem = match timeout(LONGEST_READ, self.metrics_api.read()).await {
             Ok(Ok(pods)) => return Some(Reading { pods, problem: None }),
             Ok(Err(error)) => {
                 let refused = matches!(status_code(&error), Some(403 | 404));
@@ -127,7 +191,12 @@ impl UsageSource {
 
     fn note(&mut self, source: Choice) {
         if self.using.replace(source) != Some(source) {
-            let source = if source == Choice::Kubelet { "the kubelets" } else { "the metrics API" };
+            let source = match source {
+                Choice::Auto | Choice::MetricsApi => "the metrics API",
+                Choice::Kubelet => "the kubelets",
+                Choice::Prometheus => "Prometheus",
+                Choice::External => "the external metrics API",
+            };
             info!("reading usage from {source}");
         }
     }

@@ -16,7 +16,7 @@ use plimsoll_core::learn::{HistorySettings, Unsaved, WorkloadHistory};
 use tracing::{info, warn};
 
 use crate::{
-    flags::Flags,
+    flags::{Flags, Storage},
     roster::{Roster, Served},
 };
 pub(crate) use ledger::Ledger;
@@ -28,6 +28,8 @@ use store::Store;
 const MOST_SEPARATE_LISTS: usize = 5;
 
 pub(crate) struct Checkpoints {
+    /// With another storage, none is read, written or collected.
+    enabled: bool,
     store: Store,
     scope: Scope,
     settings: HistorySettings,
@@ -39,6 +41,7 @@ pub(crate) struct Checkpoints {
 impl Checkpoints {
     pub(crate) fn new(flags: &Flags, process: &Process) -> Self {
         Self {
+            enabled: flags.storage == Storage::Checkpoint,
             store: Store::new(process.client.clone()),
             scope: process.scope.clone(),
             settings: flags.history(),
@@ -50,6 +53,9 @@ impl Checkpoints {
 
     /// Reads the checkpoints of the autoscalers that are new to the roster. The error is for users.
     pub(crate) async fn load(&self, roster: &mut Roster) -> Result<(), String> {
+        if !self.enabled {
+            return Ok(());
+        }
         let unread = roster.iter().filter(|served| served.ledger.is_none());
         let namespaces: BTreeSet<String> =
             unread.map(|served| served.stored.namespace.clone()).collect();
@@ -98,6 +104,9 @@ impl Checkpoints {
 
     /// Writes what has changed: new peaks first, then whatever has waited longest.
     pub(crate) async fn save(&self, roster: &mut Roster, timeout: Duration) {
+        if !self.enabled {
+            return;
+        }
         let mut due: Vec<_> = (roster.iter_mut())
             .filter_map(|Served { stored, history, ledger, .. }| {
                 Some((&**stored, history, ledger.as_mut()?))
@@ -119,7 +128,7 @@ impl Checkpoints {
 
     /// Now and then, deletes the checkpoints whose autoscaler is gone, whichever recommender served it.
     pub(crate) async fn collect_orphans(&mut self, cache: &Cache) {
-        if self.collected_at.elapsed() < self.collect_every {
+        if !self.enabled || self.collected_at.elapsed() < self.collect_every {
             return;
         }
         self.collected_at = Instant::now();

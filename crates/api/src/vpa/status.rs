@@ -75,6 +75,7 @@ pub struct Condition {
 pub enum ConditionType {
     ConfigDeprecated,
     ConfigUnsupported,
+    FetchingHistory,
     LowConfidence,
     NoPodsMatched,
     RecommendationHeld,
@@ -82,9 +83,10 @@ pub enum ConditionType {
 }
 
 impl ConditionType {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::ConfigDeprecated,
         Self::ConfigUnsupported,
+        Self::FetchingHistory,
         Self::LowConfidence,
         Self::NoPodsMatched,
         Self::RecommendationHeld,
@@ -95,6 +97,7 @@ impl ConditionType {
         match self {
             Self::ConfigDeprecated => "ConfigDeprecated",
             Self::ConfigUnsupported => "ConfigUnsupported",
+            Self::FetchingHistory => "FetchingHistory",
             Self::LowConfidence => "LowConfidence",
             Self::NoPodsMatched => "NoPodsMatched",
             Self::RecommendationHeld => "RecommendationHeld",

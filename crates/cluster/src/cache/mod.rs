@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{LimitRange, Pod};
-use kube::core::{ApiResource, SelectorExt};
+use kube::core::{ApiResource, Selector, SelectorExt};
 use plimsoll_api::{
     Labels, LimitRangeObject, Owner,
     pod::{KnownPod, PodObject},
@@ -95,6 +95,11 @@ impl Cache {
             api_version: stored.target_api_version.clone(),
         };
         self.owners.check_target(&stored.namespace, &target).await
+    }
+
+    /// What a workload selects its pods by.
+    pub async fn selector(&self, namespace: &str, workload: &Owner) -> Option<Selector> {
+        self.owners.chain(namespace, workload).await.ok()?.selector_of_first().cloned()
     }
 
     /// The groups of pods that some autoscaler claims.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::Client;
+use kube::{Client, core::Selector};
 use plimsoll_api::{
     Owner,
     workload::{BuiltinKind, SelectorError, Workload, WorkloadObject},
@@ -135,6 +135,10 @@ impl Chain {
         links
             .filter(move |&(index, _)| manages_pods(index) && !manages_pods(index + 1))
             .map(|(_, (name, workload))| (name, workload))
+    }
+
+    pub(super) fn selector_of_first(&self) -> Option<&Selector> {
+        self.0.first()?.1.pods.as_ref()?.selector.as_ref().ok()
     }
 
     pub(super) fn desired_by_first(&self) -> Option<u32> {

@@ -49,7 +49,7 @@ impl<T> Store<T> {
     }
 
     /// In order of name.
-    pub(super) fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
         self.contents
             .read()
             .namespaces

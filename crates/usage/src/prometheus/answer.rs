@@ -5,6 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use http::StatusCode;
 use jiff::Timestamp;
 use plimsoll_api::Labels;
+use plimsoll_core::Resource;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -106,6 +107,18 @@ impl Answer {
         whole.series =
             points.into_iter().map(|(labels, points)| Series { labels, points }).collect();
         whole
+    }
+}
+
+impl Point {
+    /// The millicores or bytes that cover so many cores or bytes, unless that is negative.
+    pub fn amount(self, resource: Resource) -> Option<i64> {
+        let amount = match resource {
+            // Whole microcores first, so that the last digits of a rate do not round up.
+            Resource::Cpu => (self.value * 1e6).round() / 1e3,
+            Resource::Memory => self.value,
+        };
+        (amount >= 0.0).then(|| amount.ceil() as i64)
     }
 }
 

@@ -65,6 +65,23 @@ impl Schema {
         })
     }
 
+    /// Cores between the last two scrapes, as the metrics API gives them, or the most bytes
+    /// within `interval`.
+    pub(super) fn current(
+        &self,
+        resource: Resource,
+        namespace: &str,
+        pods: &str,
+        interval: SignedDuration,
+    ) -> String {
+        match resource {
+            Resource::Cpu => self.by_container(resource, namespace, pods, |series| {
+                format!("irate({series}[{}])", self.rate_window)
+            }),
+            Resource::Memory => self.peaks(resource, namespace, pods, interval),
+        }
+    }
+
     /// The maximum, since a container that restarted or is scraped twice has several series.
     fn by_container(
         &self,

@@ -1,0 +1,171 @@
+//! Usage from `external.metrics.k8s.io`, in one call for each pod and resource.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use kube::{Client, core::Expression};
+use plimsoll_api::Labels;
+use plimsoll_cluster::describe;
+use plimsoll_core::{Amounts, PerResource, Quantity, Resource, learn::Sample};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::{debug, warn};
+
+use crate::{LONGEST_READ, PodUsage, Reading, prometheus::Subject};
+
+const CONCURRENT_CALLS: usize = 16;
+const CONTAINER_LABELS: [&str; 3] = ["container", "container_name", "name"];
+const TOO_SLOW: &str = "no answer in time";
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct ExternalFlags {
+    /// The same as --usage-source=external
+    #[arg(long)]
+    pub(crate) use_external_metrics: bool,
+
+    /// The external metric with containers' CPU usage in cores
+    #[arg(long, value_name = "METRIC", value_parser = metric)]
+    external_metrics_cpu_metric: Option<String>,
+
+    /// The external metric with containers' memory usage in bytes
+    #[arg(long, value_name = "METRIC", value_parser = metric)]
+    external_metrics_memory_metric: Option<String>,
+}
+
+impl ExternalFlags {
+    pub(crate) fn metrics(&self) -> Vec<(Resource, String)> {
+        let names = PerResource {
+            cpu: self.external_metrics_cpu_metric.as_deref(),
+            memory: self.external_metrics_memory_metric.as_deref(),
+        };
+        let given = names.present().filter(|(_, name)| !name.is_empty());
+        given.map(|(resource, name)| (resource, name.to_owned())).collect()
+    }
+}
+
+fn metric(text: &str) -> Result<String, &'static str> {
+    if text.starts_with('.') || text.contains(['/', '%', ' ']) {
+        return Err("may not begin with '.' or hold '/', '%' or a space");
+    }
+    Ok(text.to_owned())
+}
+
+pub(crate) struct ExternalMetrics {
+    client: Client,
+    metrics: Vec<(Resource, String)>,
+    container_labels: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Item {
+    metric_labels: Labels,
+    timestamp: Timestamp,
+    value: String,
+}
+
+impl ExternalMetrics {
+    pub(crate) fn new(
+        flags: &ExternalFlags,
+        container_label: Option<&str>,
+        client: Client,
+    ) -> Self {
+        let labels = container_label.as_ref().map_or(&CONTAINER_LABELS[..], std::slice::from_ref);
+        let container_labels = labels.iter().map(ToString::to_string).collect();
+        Self { client, metrics: flags.metrics(), container_labels }
+    }
+
+    /// A call that fails loses only its own pod.
+    pub(crate) async fn read(&self, subjects: &[Subject]) -> Reading {
+        let pods: BTreeMap<(&String, &String), &Subject> = (subjects.iter())
+            .flat_map(|each| each.pods.iter().map(move |pod| ((&each.namespace, pod), each)))
+            .collect();
+        let mut pods = Vec::from_iter(pods);
+        // If time runs out, it is not always the same pods that go without.
+        fastrand::shuffle(&mut pods);
+        let calls = pods.iter().flat_map(|&((_, pod), subject)| {
+            self.metrics
+                .iter()
+                .map(move |(resource, name)| self.call(subject, pod, *resource, name))
+        });
+
+        let deadline = Instant::now() + LONGEST_READ;
+        let mut answers = stream::iter(calls).buffer_unordered(CONCURRENT_CALLS);
+        let (mut usage, mut problem) = (Vec::new(), None::<String>);
+        loop {
+            match timeout_at(deadline, answers.next()).await {
+                Ok(Some(Ok(pod))) => usage.push(pod),
+                // The same one in each pass, so that conditions are not rewritten.
+                Ok(Some(Err(cause))) => problem = problem.max(Some(cause)),
+                Ok(None) => break,
+                Err(_) => {
+                    problem = Some(TOO_SLOW.to_owned());
+                    break;
+                }
+            }
+        }
+        let problem = problem.map(|cause| format!("the external metrics API failed: {cause}"));
+        Reading { pods: usage, problem }
+    }
+
+    async fn call(
+        &self,
+        subject: &Subject,
+        pod: &str,
+        resource: Resource,
+        metric: &str,
+    ) -> Result<PodUsage, String> {
+        let namespace = &subject.namespace;
+        let mut selector = subject.selector.clone().unwrap_or_default();
+        selector.extend([Expression::Equal("pod".into(), pod.into())]);
+        let [metric, selector] = [metric, &selector.to_string()]
+            .map(|text| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>());
+        let path = format!(
+            "/apis/external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{metric}?labelSelector={selector}"
+        );
+        let request =
+            http::Request::get(path).body(Vec::new()).map_err(|error| describe(&error))?;
+        // Well within the whole, so that a call that hangs gives its place to another.
+        let json = (timeout(LONGEST_READ / 3, self.client.request_text(request)).await)
+            .map_err(|_| TOO_SLOW.to_owned())
+            .and_then(|answer| answer.map_err(|error| describe(&error)))
+            .inspect_err(|error| debug!(namespace, pod, metric, error, "no external metric"))?;
+
+        let list: List<'_> = serde_json::from_str(&json).map_err(|error| describe(&error))?;
+        let items = list.items.unwrap_or_default();
+        let containers: Vec<_> =
+            items.iter().filter_map(|item| self.sample(item, pod, resource)).collect();
+        if containers.len() < items.len() {
+            let count = items.len() - containers.len();
+            warn!(namespace, pod, metric, count, "skipping unusable external metrics");
+        }
+        Ok(PodUsage {
+            namespace: namespace.clone(),
+            pod: pod.into(),
+            reported_by: None,
+            containers,
+        })
+    }
+
+    fn sample(&self, item: &RawValue, pod: &str, resource: Resource) -> Option<(String, Sample)> {
+        let Item { metric_labels, timestamp, value } = serde_json::from_str(item.get()).ok()?;
+        // Some adapters ignore the selector.
+        if metric_labels.get("pod").is_some_and(|other| other != pod) {
+            return None;
+        }
+        let container = self.container_labels.iter().find_map(|label| metric_labels.get(label))?;
+        let quantity = value.parse().ok().filter(|quantity: &Quantity| quantity.nanos() >= 0)?;
+        let mut usage = Amounts::default();
+        usage[resource] = Some(resource.amount(quantity));
+        Some((container.clone(), Sample { time: timestamp, usage }))
+    }
+}

@@ -1,0 +1,91 @@
+//! Current usage from Prometheus.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use plimsoll_cluster::flags::value::signed;
+use plimsoll_core::{Amounts, Resource, learn::Sample};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Error, Prometheus, Subject,
+    promql::{any_of, literal},
+};
+use crate::{LONGEST_READ, PodUsage, Reading};
+
+const MOST_PODS_IN_A_QUERY: usize = 500;
+const CONCURRENT_QUERIES: usize = 8;
+
+/// A query that fails loses only its own pods. `interval` is the time between passes.
+pub(crate) async fn read(
+    prometheus: &Prometheus,
+    subjects: &[Subject],
+    interval: Duration,
+) -> Reading {
+    let mut by_namespace: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
+    for subject in subjects {
+        by_namespace.entry(&subject.namespace).or_default().extend(&subject.pods);
+    }
+    let mut batches = Vec::new();
+    for (namespace, pods) in by_namespace {
+        let pods = Vec::from_iter(pods);
+        let patterns = pods.chunks(MOST_PODS_IN_A_QUERY);
+        batches
+            .extend(patterns.map(|pods| (namespace, any_of(pods.iter().map(|pod| literal(pod))))));
+    }
+    // If time runs out, it is not always the same pods that go without.
+    fastrand::shuffle(&mut batches);
+
+    let deadline = Instant::now() + LONGEST_READ;
+    let mut answers = stream::iter(&batches)
+        .map(|(namespace, pods)| read_batch(prometheus, namespace, pods, interval))
+        .buffer_unordered(CONCURRENT_QUERIES);
+    let mut reading = Reading::default();
+    loop {
+        match timeout_at(deadline, answers.next()).await {
+            Ok(Some(Ok(pods))) => reading.pods.extend(pods),
+            Ok(Some(Err(error))) => reading.problem = Some(error.to_string()),
+            Ok(None) => break,
+            Err(_) => return Reading { problem: Some(Error::TooSlow.to_string()), ..reading },
+        }
+    }
+    if reading.pods.is_empty() && !batches.is_empty() {
+        reading.problem.get_or_insert_with(|| "Prometheus has no series for any pod".to_owned());
+    }
+    reading
+}
+
+async fn read_batch(
+    prometheus: &Prometheus,
+    namespace: &str,
+    pods: &str,
+    interval: Duration,
+) -> Result<Vec<PodUsage>, Error> {
+    let (schema, time) = (&prometheus.schema, Timestamp::now());
+    let mut found: BTreeMap<String, BTreeMap<String, Amounts>> = BTreeMap::new();
+    for resource in Resource::ALL {
+        let query = schema.current(resource, namespace, pods, signed(interval));
+        for series in prometheus.instant(&query, time).await?.series {
+            if let Some(((pod, container), point)) =
+                schema.identify(&series).zip(series.points.last())
+            {
+                let usage =
+                    found.entry(pod.into()).or_default().entry(container.into()).or_default();
+                usage[resource] = usage[resource].max(point.amount(resource));
+            }
+        }
+    }
+    let usage = found.into_iter().map(|(pod, containers)| PodUsage {
+        namespace: namespace.to_owned(),
+        pod,
+        reported_by: None,
+        containers: (containers.into_iter())
+            .map(|(container, usage)| (container, Sample { time, usage }))
+            .collect(),
+    });
+    Ok(usage.collect())
+}
