@@ -1,5 +1,6 @@
 //! A control plane with the CRDs, a simulated node and a stand-in for metrics-server.
 
+pub mod gateway;
 mod metrics_api;
 pub mod objects;
 pub mod proxy;

@@ -1,0 +1,87 @@
+//! Stands before Prometheus as an authenticating proxy does, with a certificate from the cluster's CA.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Request, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use kube::Client;
+use parking_lot::Mutex;
+use plimsoll_e2e::{block_on, node, prometheus::Prometheus};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::Lab;
+
+const PREFIX: &str = "/prometheus";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Open,
+    /// Requests wait for another mode.
+    Stalled,
+    Down,
+}
+
+#[derive(Clone)]
+pub struct Gateway {
+    port: u16,
+    client: Client,
+    mode: watch::Sender<Mode>,
+    demanded: Arc<Mutex<Vec<(&'static str, String)>>>,
+}
+
+impl Gateway {
+    pub fn before(prometheus: &Prometheus, lab: &Lab) -> Self {
+        let gateway = Self {
+            port: 0,
+            client: prometheus.api.client.clone(),
+            mode: watch::Sender::new(Mode::Open),
+            demanded: Arc::default(),
+        };
+        let routes = Router::new().fallback(relay).with_state(gateway.clone());
+        let [certificate, key] =
+            ["pki/localhost.crt", "pki/localhost.key"].map(|name| lab.cluster.path(name));
+        let routes = Router::new().nest_service(PREFIX, routes);
+        Self { port: block_on(node::serve(routes, &certificate, &key)).unwrap(), ..gateway }
+    }
+
+    /// What points the recommender at it.
+    pub fn flag(&self) -> String {
+        format!("--prometheus-address=https://127.0.0.1:{}{PREFIX}/", self.port)
+    }
+
+    pub fn set(&self, mode: Mode) {
+        self.mode.send_replace(mode);
+    }
+
+    /// Requests without these headers get 401.
+    pub fn demand(&self, headers: &[(&'static str, &str)]) {
+        *self.demanded.lock() = headers.iter().map(|&(name, value)| (name, value.into())).collect();
+    }
+}
+
+async fn relay(State(gateway): State<Gateway>, request: Request) -> Response {
+    let mode = *gateway.mode.subscribe().wait_for(|mode| *mode != Mode::Stalled).await.unwrap();
+    if mode == Mode::Down {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
+    let (mut head, body) = request.into_parts();
+    let is_sent =
+        |(name, value): &(&str, String)| head.headers.get(*name).is_some_and(|it| it == value);
+    if !gateway.demanded.lock().iter().all(is_sent) {
+        // As careless proxies do, it quotes what it was sent.
+        let error = json!({ "error": format!("{:?}", head.headers) });
+        return (StatusCode::UNAUTHORIZED, Json(error)).into_response();
+    }
+    head.headers.remove("host");
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    match gateway.client.send(Request::from_parts(head, body.into())).await {
+        Ok(response) => response.map(Body::new),
+        Err(_) => StatusCode::BAD_GATEWAY.into_response(),
+    }
+}
