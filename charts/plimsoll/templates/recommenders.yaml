@@ -15,6 +15,14 @@
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
+{{- $args := .values.extraArgs | default list }}
+{{- $source := include "plimsoll.flagValue" (dict "args" $args "flag" "usage-source") }}
+{{- $switch := include "plimsoll.flagValue" (dict "args" $args "flag" "use-external-metrics") }}
+{{- if or (eq $source "external") (not (has (lower $switch) (list "" "0" "f" "false"))) }}
+- apiGroups: [external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [list]
+{{- end }}
 {{- if .values.kubeletAccess }}
 - apiGroups: [""]
   resources: [nodes]

@@ -68,6 +68,22 @@ fn a_component_that_is_off_leaves_nothing_behind_and_changes_no_other() {
 }
 
 #[test]
+fn external_metrics_are_granted_only_where_they_are_the_usage_source() {
+    for (arguments, granted) in [
+        (json!([]), false),
+        (json!(["--use-external-metrics=false"]), false),
+        (json!(["--use-external-metrics", "--v=1"]), true),
+        (json!(["--usage-source=external"]), true),
+    ] {
+        let chart = Objects::render(&json!({ "recommender": { "extraArgs": arguments } }));
+        let mut rules =
+            chart.of_kind("ClusterRole").filter_map(|role| role["rules"].as_array()).flatten();
+        let for_usage = json!({ "apiGroups": ["external.metrics.k8s.io"], "resources": ["*"], "verbs": ["list"] });
+        assert_eq!(rules.any(|rule| *rule == for_usage), granted, "{arguments}");
+    }
+}
+
+#[test]
 fn a_named_recommender_overrides_the_default_ones_values_and_has_its_own_lease() {
     let chart = Objects::render(&json!({
         "recommender": { "enabled": false, "kubeletAccess": true, "image": { "tag": "shared" }, "extraArgs": ["--v=5"] },
