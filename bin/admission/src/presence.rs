@@ -19,6 +19,7 @@ pub(crate) struct Presence {
     lease: Heartbeat,
     lease_interval: Duration,
     lease_due: Instant,
+    skipped_namespace: Option<String>,
 }
 
 impl Presence {
@@ -33,6 +34,7 @@ impl Presence {
             lease: Heartbeat::new(process, &flags.status_lease_namespace, &flags.status_lease_name),
             lease_interval: flags.status_lease_update_interval,
             lease_due: Instant::now(),
+            skipped_namespace: flags.registration.skipped_namespace(),
         }
     }
 
@@ -62,7 +64,7 @@ impl Presence {
             return warn!(error = describe(&error), "cannot register the webhook");
         }
         self.registered = true;
-        match self.lease.beat(self.lease_interval).await {
+        match self.lease.beat(self.lease_interval, self.skipped_namespace.as_deref()).await {
             Ok(()) => self.lease_due = began + self.lease_interval,
             Err(error) => warn!(
                 lease = self.lease.location(),

@@ -1,5 +1,6 @@
 //! The recommender: learns what containers use, and writes status and checkpoints.
 
+mod backfill;
 mod checkpoints;
 mod findings;
 mod flags;
@@ -10,12 +11,14 @@ mod publish;
 mod replicas;
 mod roster;
 mod status;
+mod subjects;
 #[cfg(test)]
 mod vectors;
 
 use std::process::ExitCode;
 
 use plimsoll_cluster::{Process, cache::Watches, run_passes};
+use plimsoll_usage::prometheus::Prometheus;
 use tokio::runtime::Builder;
 
 use flags::Flags;
@@ -24,7 +27,10 @@ use pass::Recommender;
 fn main() -> ExitCode {
     plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
         let watches = Watches::new(&process);
-        let recommender = Recommender::start(&flags, &process, &watches)?;
+        let prometheus = (flags.uses_prometheus())
+            .then(|| Prometheus::new(&flags.prometheus, &process.registry))
+            .transpose()?;
+        let recommender = Recommender::start(&flags, &process, &watches, prometheus.as_ref())?;
         let interval = flags.recommender_interval;
         run_passes(
             &process,

@@ -60,8 +60,16 @@ impl Inbox {
         waiting.drain(..excess);
     }
 
-    pub(crate) fn take(&self) -> VecDeque<Oom> {
-        std::mem::take(&mut self.0.lock())
+    pub(crate) fn len(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    pub(crate) fn first(&self) -> Option<Oom> {
+        self.0.lock().front().cloned()
+    }
+
+    pub(crate) fn remove_first(&self) {
+        self.0.lock().pop_front();
     }
 
     /// Drops what the leader before has already counted.

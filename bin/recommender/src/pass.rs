@@ -10,19 +10,21 @@ use plimsoll_cluster::{
     spawn_vital,
 };
 use plimsoll_core::{Resource, learn::HistorySettings};
-use plimsoll_usage::{PodUsage, UsageSource};
+use plimsoll_usage::{PodUsage, UsageSource, prometheus::Prometheus};
 use tokio::task::AbortHandle;
 use tracing::{info, warn};
 
 use crate::{
+    backfill::Backfill,
     checkpoints::Checkpoints,
-    flags::Flags,
+    flags::{Flags, Storage},
     metrics::Metrics,
     ooms::{Inbox, Oom},
     publish::Publisher,
     replicas::Counter,
     roster::{Roster, Served},
     status::StatusWriter,
+    subjects::subjects,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
@@ -41,6 +43,7 @@ pub(crate) struct Recommender {
     publisher: Publisher,
     counter: Arc<Counter>,
     counting: Option<AbortHandle>,
+    backfill: Option<Backfill>,
     metrics: Metrics,
 
     roster: Roster,
@@ -56,9 +59,12 @@ impl Pass for Recommender {
         self.roster.refresh(&self.cache, &self.pods, &self.name).await;
         timer.step("LoadPods");
         let unread = self.checkpoints.load(&mut self.roster).await.err();
+        if let Some(backfill) = &self.backfill {
+            backfill.advance(&mut self.roster);
+        }
         timer.step("LoadVPAs");
 
-        let reading = self.usage.read(&self.roster.nodes()).await;
+        let reading = self.usage.read(&self.roster.nodes(), async { subjects(&self.roster) }).await;
         self.metrics.count_response(reading.problem.is_some());
         if let Some(problem) = &reading.problem {
             warn!("{problem}");
@@ -105,6 +111,7 @@ impl Recommender {
         flags: &Flags,
         process: &Process,
         watches: &Watches,
+        prometheus: Option<&Prometheus>,
     ) -> anyhow::Result<Self> {
         let ooms = Inbox::default();
         ooms.watch_evictions(watches);
@@ -124,6 +131,8 @@ impl Recommender {
                 writer.clone(),
             )),
             counting: None,
+            backfill: (prometheus.filter(|_| flags.storage == Storage::Prometheus))
+                .map(|client| Backfill::new(flags, client.clone(), Arc::clone(&pods))),
             publisher: Publisher {
                 history: flags.history(),
                 estimation: flags.estimation(),
@@ -135,7 +144,13 @@ impl Recommender {
             cache,
             pods,
             ooms,
-            usage: UsageSource::new(&flags.usage, process, flags.recommender_interval)?,
+            usage: UsageSource::new(
+                &flags.usage,
+                &flags.prometheus,
+                prometheus,
+                process,
+                flags.recommender_interval,
+            )?,
             checkpoints: Checkpoints::new(flags, process),
             metrics: Metrics::new(&process.registry)?,
             roster: Roster::default(),
@@ -176,7 +191,9 @@ impl Recommender {
     }
 
     async fn learn_ooms(&mut self) {
-        for oom in self.ooms.take() {
+        for _ in 0..self.ooms.len() {
+            // It leaves the inbox only once counted, since a pass can be dropped at any await.
+            let Some(oom) = self.ooms.first() else { return };
             let now = Timestamp::now();
             let owners = match &oom.lineage {
                 None => None,
@@ -191,6 +208,7 @@ impl Recommender {
                         Err(OwnerError::Pending(_) | OwnerError::Unreadable(..))
                             if oom.is_recent(now) =>
                         {
+                            self.ooms.remove_first();
                             self.ooms.extend(vec![oom]);
                             continue;
                         }
@@ -198,6 +216,7 @@ impl Recommender {
                     }
                 }
             };
+            self.ooms.remove_first();
             let concerns = |served: &&mut Served| match &owners {
                 Some(owners) => owners.contains(&served.stored.uid),
                 None => served.pods.contains_key(&oom.pod) || served.history.knows_pod(&oom.pod),

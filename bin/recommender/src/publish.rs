@@ -10,7 +10,7 @@ use plimsoll_api::{
 };
 use plimsoll_cluster::cache::{Horizontals, OwnerError, TargetError};
 use plimsoll_core::{
-    Amounts, Autoscaler, Phase, UpdateMode,
+    Amounts, Autoscaler, Phase, Recommendation, UpdateMode,
     learn::{
         Advice, Coupling, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend,
     },
@@ -65,6 +65,7 @@ impl Publisher {
                     Some(_) => usage_problem,
                 },
                 counted_by,
+                fetching: served.backfill.finding(),
             };
             census.count(served, &outcome);
             metrics.observe_advice(served, &advice.recommendation, now);
@@ -79,7 +80,8 @@ impl Publisher {
 
     /// Also names what sets the replicas from utilisation, if anything does.
     fn advise(&self, served: &mut Served, now: Timestamp) -> (Advice, String) {
-        let published = &served.stored.recommendation;
+        let none = Recommendation::default();
+        let published = if served.status_is_void() { &none } else { &served.stored.recommendation };
         let model = served.stored.model.as_ref().ok();
         // A stabilised target waits for its cooldowns, which are in the checkpoints.
         let Some(autoscaler) =
@@ -91,11 +93,8 @@ impl Publisher {
             );
         };
         let (coupling, counted_by) = self.coupling(served, autoscaler).unzip();
-        let mut pods: Vec<_> = served
-            .pods
-            .values()
-            .filter(|pod| coupling.is_some() && pod.state.phase != Phase::Terminating)
-            .collect();
+        let mut pods: Vec<_> =
+            served.pods.values().filter(|pod| pod.state.phase != Phase::Terminating).collect();
         pods.sort_by_key(|pod| Reverse((pod.created_at, &pod.name)));
         let template =
             if served.stored.kind == Kind::Effective { served.template() } else { Vec::new() };
@@ -109,7 +108,10 @@ impl Publisher {
         let running = &container_names(&served.pods);
         let situation =
             Situation { autoscaler, history: &served.history, running, published, workload, now };
-        (recommend(&situation, &self.estimation), counted_by.unwrap_or_default())
+        (
+            recommend(&situation, &served.backfill.restrain(self.estimation)),
+            counted_by.unwrap_or_default(),
+        )
     }
 
     fn coupling(&self, served: &Served, model: &Autoscaler) -> Option<(Coupling, String)> {

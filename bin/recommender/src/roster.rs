@@ -14,12 +14,12 @@ use plimsoll_api::{
 };
 use plimsoll_cluster::cache::{Cache, Pods, TargetError};
 use plimsoll_core::{
-    Phase,
+    Phase, Recommendation, WorkloadRef,
     learn::{HistorySettings, WorkloadHistory},
     most_are_failing,
 };
 
-use crate::checkpoints::Ledger;
+use crate::{backfill::Progress, checkpoints::Ledger};
 
 const CONCURRENT_TARGET_CHECKS: usize = 32;
 
@@ -36,6 +36,10 @@ pub(crate) struct Served {
     pub(crate) history: WorkloadHistory,
     /// `None` until the autoscaler's checkpoints have been read.
     pub(crate) ledger: Option<Ledger>,
+    pub(crate) backfill: Progress,
+    learned_from: Option<WorkloadRef>,
+    /// The recommendation for an earlier target, until the status no longer holds it.
+    void: Option<Recommendation>,
 }
 
 impl Roster {
@@ -45,13 +49,11 @@ impl Roster {
         for stored in cache.autoscalers().all().filter(|stored| stored.is_served_by(recommender)) {
             let key = (stored.kind, stored.name.clone());
             let known = before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&key));
-            let (history, ledger) =
-                known.map(|known| (known.history, known.ledger)).unwrap_or_default();
-            let names = self.0.entry(stored.namespace.clone()).or_default();
-            names.insert(
-                key,
-                Served { stored, target: Ok(None), pods: HashMap::new(), history, ledger },
-            );
+            let served = match known {
+                Some(known) => known.continue_as(stored),
+                None => Served::new(stored),
+            };
+            self.0.entry(served.stored.namespace.clone()).or_default().insert(key, served);
         }
 
         let checks = stream::iter(self.iter_mut()).for_each_concurrent(
@@ -103,6 +105,46 @@ impl Roster {
 }
 
 impl Served {
+    fn new(stored: Arc<StoredAutoscaler>) -> Self {
+        Self {
+            learned_from: stored.model.as_ref().ok().map(|model| model.target.clone()),
+            stored,
+            target: Ok(None),
+            pods: HashMap::new(),
+            history: WorkloadHistory::default(),
+            ledger: None,
+            backfill: Progress::default(),
+            void: None,
+        }
+    }
+
+    /// One workload's history says nothing of another, so a new target starts from nothing.
+    fn continue_as(self, stored: Arc<StoredAutoscaler>) -> Self {
+        let Self { history, mut ledger, backfill, learned_from, void, .. } = self;
+        let fresh = Self::new(stored);
+        if learned_from.is_some()
+            && fresh.learned_from.is_some()
+            && learned_from != fresh.learned_from
+        {
+            ledger.iter_mut().for_each(Ledger::discard_all);
+            return Self { ledger, void: Some(fresh.stored.recommendation.clone()), ..fresh };
+        }
+        let void = void.filter(|void| *void == fresh.stored.recommendation);
+        Self {
+            history,
+            ledger,
+            backfill,
+            learned_from: learned_from.or(fresh.learned_from),
+            void,
+            ..fresh
+        }
+    }
+
+    /// Whether the stored recommendation is still the one for an earlier target.
+    pub(crate) fn status_is_void(&self) -> bool {
+        self.void.is_some()
+    }
+
     pub(crate) fn managed(&self) -> Option<&ManagedPods> {
         self.target.as_ref().ok()?.as_ref()?.pods.as_ref()
     }

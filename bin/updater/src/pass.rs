@@ -69,14 +69,17 @@ impl Pass for Updater {
         timer.step("FilterPods");
 
         let candidates = std::mem::take(&mut plan.candidates);
-        let admission = if candidates.is_empty() { Ok(()) } else { self.check_admission().await };
+        let admission = if candidates.is_empty() { Ok(None) } else { self.check_admission().await };
         timer.step("AdmissionInit");
         let deadline = Instant::now() + self.interval;
         let mut skipped = Vec::new();
         for candidate in &candidates {
             let outcome = match plan.check(candidate).and_then(|()| admission.clone()) {
-                Ok(()) => self.replace(candidate, &mut plan, deadline).await,
-                refused => refused,
+                Ok(Some(skipped)) if skipped == candidate.pod.namespace => {
+                    Err(Skip::NamespaceSkipped)
+                }
+                Ok(_) => self.replace(candidate, &mut plan, deadline).await,
+                Err(skip) => Err(skip),
             };
             skipped.extend(outcome.err().map(|skip| (candidate, skip)));
         }
@@ -135,11 +138,14 @@ impl Updater {
         })
     }
 
-    async fn check_admission(&self) -> Result<(), Skip> {
-        let Some((lease, timeout)) = &self.admission else { return Ok(()) };
+    /// Returns the namespace that a live webhook skips, if any.
+    async fn check_admission(&self) -> Result<Option<String>, Skip> {
+        let Some((lease, timeout)) = &self.admission else { return Ok(None) };
         let fault = match lease.last_beat().await {
-            Ok(Some(beat)) if Timestamp::now().duration_since(beat) < *timeout => return Ok(()),
-            Ok(Some(beat)) => format!("was last renewed at {beat:.0}"),
+            Ok(Some(beat)) if Timestamp::now().duration_since(beat.at) < *timeout => {
+                return Ok(beat.skipped_namespace);
+            }
+            Ok(Some(beat)) => format!("was last renewed at {:.0}", beat.at),
             Ok(None) => "does not exist".to_owned(),
             Err(error) => format!("cannot be read: {}", describe(&error)),
         };

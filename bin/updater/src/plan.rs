@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{
     autoscaler::StoredAutoscaler,
     pod::{KnownPod, is_ignored},
+    workload::BuiltinKind,
 };
 use plimsoll_cluster::cache::{Constraints, PodGroup};
 use plimsoll_core::{
@@ -77,8 +78,15 @@ impl Plan {
             let in_phase =
                 |phase| live.iter().filter(|pod| pod.state.phase == phase).count() as u32;
             let (running, pending) = (in_phase(Phase::Running), in_phase(Phase::Pending));
-            // A controller that names no count wants at least the pods it has, leaving or not.
-            let desired = group.claims.desired.unwrap_or(group.pods.len() as u32);
+            // A controller that names no count, or whose count is only cached, wants at least the pods it has.
+            let builtin = live
+                .iter()
+                .filter_map(|pod| pod.controller.as_ref())
+                .any(|owner| BuiltinKind::of(&owner.workload).is_some());
+            let desired = match group.claims.desired {
+                Some(desired) if builtin => desired,
+                cached => cached.unwrap_or(0).max(group.pods.len() as u32),
+            };
             plan.allowances
                 .push(Allowance::new(Headcount { desired, running, pending }, rules.tolerance));
 
@@ -135,6 +143,9 @@ impl Plan {
         }
         if matches!(candidate.mode, UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate) {
             return Err(Skip::InPlaceMode(candidate.mode.name()));
+        }
+        if candidate.autoscaler.status_is_outdated() {
+            return Err(Skip::StatusOutdated);
         }
         if candidate.scaling {
             return Err(Skip::Scaling);

@@ -1,7 +1,10 @@
 {{/* What every component reads to get from a pod to its autoscaler. */}}
 {{- define "plimsoll.ownerRules" -}}
 - apiGroups: [autoscaling.k8s.io]
-  resources: [verticalpodautoscalers]
+  resources: [multidimpodautoscalers, verticalpodautoscalers]
+  verbs: [list, watch]
+- apiGroups: [autoscaling.crane.io]
+  resources: [effectiveverticalpodautoscalers]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]

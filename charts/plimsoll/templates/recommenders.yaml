@@ -1,13 +1,22 @@
 {{- define "plimsoll.recommenderRules" -}}
 {{ include "plimsoll.ownerRules" .root }}
 - apiGroups: [autoscaling.k8s.io]
-  resources: [verticalpodautoscalers]
+  resources: [multidimpodautoscalers, verticalpodautoscalers]
+  verbs: [get]
+- apiGroups: [autoscaling.crane.io]
+  resources: [effectiveverticalpodautoscalers]
   verbs: [get]
 - apiGroups: [autoscaling.k8s.io]
-  resources: [verticalpodautoscalers/status]
+  resources: [multidimpodautoscalers/status, verticalpodautoscalers/status]
   verbs: [patch]
+- apiGroups: [autoscaling.crane.io]
+  resources: [effectiveverticalpodautoscalers/status]
+  verbs: [patch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
 - apiGroups: [autoscaling.k8s.io]
-  resources: [verticalpodautoscalercheckpoints]
+  resources: [multidimpodautoscalercheckpoints, verticalpodautoscalercheckpoints]
   verbs: [get, list, create, patch, delete]
 - apiGroups: [""]
   resources: [events, pods]
@@ -15,6 +24,14 @@
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
+{{- $args := .values.extraArgs | default list }}
+{{- $source := include "plimsoll.flagValue" (dict "args" $args "flag" "usage-source") }}
+{{- $switch := include "plimsoll.flagValue" (dict "args" $args "flag" "use-external-metrics") }}
+{{- if or (eq $source "external") (not (has (lower $switch) (list "" "0" "f" "false"))) }}
+- apiGroups: [external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [list]
+{{- end }}
 {{- if .values.kubeletAccess }}
 - apiGroups: [""]
   resources: [nodes]

@@ -6,6 +6,12 @@
 - apiGroups: [""]
   resources: [events, pods/eviction]
   verbs: [create]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [patch]
 {{- end }}
 
 {{- define "plimsoll.updaterStatusRules" -}}

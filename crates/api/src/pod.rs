@@ -21,7 +21,7 @@ use crate::{
 pub const OBSERVED_CONTAINERS: &str = "vpaObservedContainers";
 /// What admission changed, in words.
 pub const UPDATES: &str = "vpaUpdates";
-/// The submitted requests and limits by container, as JSON.
+/// The submitted requests and limits by container, init containers included, as JSON.
 pub const ORIGINAL_RESOURCES: &str = "plimsoll.dev/original-resources";
 
 /// Whether a pod has the label that keeps it from being patched or evicted.
@@ -276,6 +276,9 @@ impl Annotations {
             .as_deref()
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default();
+        if !original.is_empty() {
+            spec.init_containers.retain(|init| original.contains_key(&init.name));
+        }
         for container in &mut spec.containers {
             if let Some(&resources) = original.get(&container.name) {
                 container.resources = resources.into();
@@ -295,10 +298,11 @@ pub fn observed_containers(spec: &PodSpec) -> String {
 
 /// The value of [`ORIGINAL_RESOURCES`].
 pub fn original_resources(spec: &PodSpec) -> String {
-    let by_name: BTreeMap<&str, ResourcesObject> = spec
-        .containers
-        .iter()
-        .map(|container| (container.name.as_str(), container.resources.into()))
+    let containers = spec.containers.iter().map(|each| (&each.name, each.resources));
+    let init_containers = spec.init_containers.iter().map(|each| (&each.name, each.resources));
+    let by_name: BTreeMap<_, ResourcesObject> = containers
+        .chain(init_containers)
+        .map(|(name, resources)| (name, resources.into()))
         .collect();
     serde_json::to_string(&by_name).unwrap_or_default()
 }

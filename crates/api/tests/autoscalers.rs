@@ -101,6 +101,12 @@ fn what_is_denied_when_added_draws_a_warning_once_stored() {
             "policy.controlledResources[1]",
             with_policy(json!({ "controlledResources": ["cpu", "gpu"] })),
         ),
+        (
+            "spec.updatePolicy.evictionRequirements[0].resources[0]",
+            with_spec(
+                json!({ "updatePolicy": { "updateMode": "Off", "evictionRequirements": [{ "resources": ["Memory"], "changeRequirement": "TargetLowerThanRequests" }] } }),
+            ),
+        ),
         ("policy.oomMinBumpUp", with_policy(json!({ "oomMinBumpUp": "1Gi" }))),
         (
             "spec.updatePolicy.updateMode",

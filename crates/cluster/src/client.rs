@@ -14,6 +14,7 @@ use tower::{limit::RateLimitLayer, timeout::TimeoutLayer};
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than the five minutes for which a healthy watch may be silent.
 const READ_TIMEOUT: Duration = Duration::from_secs(330);
+const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
 /// Never falls back to `~/.kube/config`: a component run by hand must not find a cluster by accident.
 pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
@@ -22,8 +23,14 @@ pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
     } else {
         let file = Kubeconfig::read_from(kubeconfig).map_err(|error| match error {
             // The parser quotes the lines around a fault, and those may hold a token.
-            KubeconfigError::Parse(_) => {
-                anyhow!("--kubeconfig: {kubeconfig} is not a valid kubeconfig file")
+            KubeconfigError::Parse(fault) => {
+                let place = fault
+                    .location()
+                    .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+                anyhow!(
+                    "--kubeconfig: {kubeconfig} is not a valid kubeconfig file{}",
+                    place.unwrap_or_default()
+                )
             }
             other => anyhow!("--kubeconfig: {other}"),
         })?;
@@ -39,12 +46,12 @@ pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
 /// A client that sends at most `burst` requests in any `burst / qps` seconds.
 pub(crate) fn connect(config: Config, qps: f64, burst: f64) -> anyhow::Result<Client> {
     let builder = ClientBuilder::try_from(config)
-        .map_err(|error| anyhow!("cannot set up the API client: {error}"))?;
+        .map_err(|error| anyhow!("cannot set up the API client: {}", describe(&error)))?;
     let builder = builder.with_layer(&TimeoutLayer::new(RESPONSE_TIMEOUT));
     Ok(match Duration::try_from_secs_f64(burst.floor() / qps) {
-        Ok(period) if !period.is_zero() => {
-            builder.with_layer(&RateLimitLayer::new(burst as u64, period)).build()
-        }
+        Ok(period) if !period.is_zero() => builder
+            .with_layer(&RateLimitLayer::new(burst as u64, period.min(LONGEST_PAUSE)))
+            .build(),
         _ => builder.build(),
     })
 }
@@ -67,7 +74,12 @@ pub fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
 
 /// An error in a few words: the API server's message, or else the root cause.
 pub fn describe(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    let causes = || std::iter::successors(Some(error), |&error| error.source());
+    // Such an error quotes what a credential plugin printed.
+    if causes().any(|cause| cause.is::<kube::client::AuthError>()) {
+        return "the credentials of the kubeconfig or service account cannot be loaded".to_owned();
+    }
+    let root = causes().last().unwrap_or(error);
     match root.downcast_ref::<Box<kube::core::Status>>() {
         Some(status) => format!("{} ({})", status.message.trim(), status.code),
         None => root.to_string(),

@@ -47,7 +47,7 @@ fn files_that_are_swapped_while_serving_are_taken_up_only_when_whole() {
     let write =
         |index: usize, pem: &str| fs::write(Path::join(folder.path(), names[index]), pem).unwrap();
     let (old, new) = (issue("old"), issue("new"));
-    (0..3).for_each(|index| write(index, &old[index]));
+    (0..3).for_each(|index| write(index, &format!("\u{feff}{}", old[index])));
     let flags = names.map(|name| format!("--{name}={}", folder.path().join(name).display()));
     let webhook = Webhook::start(&space, &[&flags[0], &flags[1], &flags[2], "--reload-cert"]);
     assert_eq!(registered_cas(&space, &webhook), old[0]);

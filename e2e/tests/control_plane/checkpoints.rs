@@ -208,3 +208,50 @@ fn checkpoints_whose_names_collide_are_both_kept() {
         (2, Some(theirs))
     );
 }
+
+#[test]
+fn a_new_target_inherits_neither_history_nor_evictions() {
+    let space = Space::new();
+    space.create(checkpoint("web"));
+    space.deploy("web", 0, json!({}));
+    space.create(workload("Deployment", "other", 2));
+    space.running("other", 2);
+    let recommender = space.start("recommender", &[]);
+    assert_eq!(space.await_target("web"), RESTORED);
+
+    recommender.signal("STOP");
+    space.patch(
+        "VerticalPodAutoscaler",
+        "web",
+        json!({ "spec": { "targetRef": { "name": "other" } } }),
+    );
+    let updater = space.start("updater", &["--use-admission-controller-status=false"]);
+    space.await_event("RecommendationOutdated");
+    recommender.signal("CONT");
+    eventually("the old recommendation to go", || {
+        (space.target("web") == (None, None)).then_some(())
+    });
+    updater.await_passes(1);
+    assert_eq!(space.events("EvictedByVPA"), Vec::<Value>::new());
+
+    drop(updater);
+    space.set_usage(USAGE);
+    assert_eq!(space.await_target("web"), TARGET);
+    eventually("a new checkpoint", || {
+        (1..10_000).contains(&sample_count(&space, "web-app")).then_some(())
+    });
+}
+
+#[test]
+fn a_checkpoint_that_knows_no_memory_cuts_down_no_running_pod() {
+    let space = Space::new();
+    space.create(with(checkpoint("web"), json!({ "status": { "memoryHistogram": null } })));
+    let mut deployment = workload("Deployment", "web", 1);
+    deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["memory"] =
+        json!("4Gi");
+    space.create(deployment);
+    space.running("web", 1);
+    space.create(autoscaler("web", json!({})));
+    let _recommender = space.start("recommender", &[]);
+    assert_eq!(space.await_target("web"), (RESTORED.0, 4096 * MI));
+}

@@ -34,10 +34,14 @@ fn a_wrong_flag_or_one_without_a_feature_is_refused_by_name() {
             "--container-recommendation-max-allowed-memory=1GB",
             "--container-recommendation-max-allowed-memory",
         ),
-        ("recommender", "--storage=prometheus", "does not have history from Prometheus"),
-        ("recommender", "--usage-source=external", "--usage-source"),
-        ("recommender", "--use-external-metrics", "--use-external-metrics is not supported"),
-        ("recommender", "--password=hunter2", "--password is not supported"),
+        ("recommender", "--storage=disk", "must be checkpoint or prometheus"),
+        ("recommender", "--usage-source=external", "need --external-metrics-cpu-metric"),
+        ("recommender", "--use-external-metrics", "need --external-metrics-cpu-metric"),
+        ("recommender", "--use-external-metrics --usage-source=kubelet", "exclude each other"),
+        ("recommender", "--external-metrics-cpu-metric=a/b", "--external-metrics-cpu-metric"),
+        ("recommender", "--password=hunter2 --history-length=8", "--history-length"),
+        ("recommender", "--container-name-label=a-b", "--container-name-label"),
+        ("recommender", "--history-cpu-metric=a{}", "--history-cpu-metric"),
         (
             "recommender",
             "--vpa-object-namespace=a --ignored-vpa-object-namespaces=b",
@@ -63,6 +67,8 @@ fn a_wrong_flag_or_one_without_a_feature_is_refused_by_name() {
         ("admission", "--feature-gates=CPUStartupBoost=true", "CPUStartupBoost is not supported"),
         ("admission", "--feature-gates=Typo=true", "Typo is not a feature gate"),
         ("admission", "--tls-ciphers=ROT13", "--tls-ciphers"),
+        ("admission", "--tls-ciphers=TLS_RSA_WITH_AES_128_CBC_SHA", "none of these is supported"),
+        ("recommender", "--recommender-name=", "--recommender-name"),
         ("admission", "--register-by-url", "--webhook-address"),
     ] {
         let printed = refusal(component, flags);
@@ -79,6 +85,24 @@ fn a_broken_kubeconfig_is_named_but_not_quoted() {
         printed.contains("is not a valid kubeconfig") && !printed.contains("hunter2"),
         "{printed}"
     );
+}
+
+#[test]
+fn what_a_failing_credential_plugin_prints_is_not_logged() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let plugin = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", "echo hunter2; exit 1"] });
+    let kubeconfig = json!({
+        "clusters": [{ "name": "none", "cluster": { "server": "https://127.0.0.1:1" } }],
+        "users": [{ "name": "plugin", "user": { "exec": plugin } }],
+        "contexts": [{ "name": "it", "context": { "cluster": "none", "user": "plugin" } }],
+        "current-context": "it",
+    });
+    fs::write(&file, kubeconfig.to_string()).unwrap();
+    let printed = refusal(
+        "updater",
+        &format!("--address=127.0.0.1:0 --kubeconfig={}", file.path().display()),
+    );
+    assert!(printed.contains("credentials") && !printed.contains("hunter2"), "{printed}");
 }
 
 #[test]

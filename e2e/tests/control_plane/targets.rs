@@ -105,7 +105,8 @@ fn a_target_that_cannot_be_used_is_named_in_a_condition() {
 fn a_burst_for_a_custom_owner_costs_one_look_up_and_its_pods_are_not_all_evicted() {
     let mut space = Space::new();
     let proxy = Proxy::before(&mut space);
-    let flock = custom(&space, "Flock", "flock", json!({}));
+    // Its count lags behind its pods, as a cached one does after scaling out.
+    let flock = custom(&space, "Flock", "flock", json!({ "spec": { "replicas": 2 } }));
     for _ in 0..4 {
         space.create(pod_of(&flock));
     }

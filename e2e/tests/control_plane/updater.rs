@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{
     MI, Space, Webhook,
-    objects::{autoscaler, cpu_request, mode, name, with, workload},
+    objects::{autoscaler, cpu_request, mode, name, pod_of, with, workload},
     proxy::Proxy,
 };
 
@@ -194,4 +194,18 @@ fn no_more_pods_go_than_the_tolerance_allows_while_their_replacements_wait() {
     let updater = space.start("updater", &[WITHOUT_ADMISSION]);
     updater.await_passes(4);
     assert_eq!(space.events("EvictedByVPA").len(), 2);
+}
+
+#[test]
+fn a_webhook_that_must_answer_skips_its_own_namespace_and_so_does_the_updater() {
+    let space = Space::new();
+    let deployment = space.deploy("web", 2, json!({}));
+    space.recommend("web", 500, 500 * MI);
+    let mut webhook = Webhook::spawn(&space, &["--webhook-failure-policy-fail"]);
+    let updater = space.start("updater", &[]);
+    space.await_event("NamespaceSkipped");
+    assert_nothing_is_evicted(&space, &updater);
+    assert_eq!(space.api.get(&webhook.configuration_path())["webhooks"][0]["timeoutSeconds"], 5);
+    webhook.process.kill();
+    assert_eq!(cpu_request(&space.dry_run(&pod_of(&deployment)).unwrap()), 100);
 }

@@ -34,6 +34,47 @@ fn pods_are_resized_by_usage_from_the_kubelet_and_an_uninstall_keeps_what_is_the
 }
 
 #[test]
+fn a_multidim_autoscaler_scales_a_loaded_deployment_out_and_corrects_its_memory() {
+    if !has_node() {
+        return;
+    }
+    let release = Release::install(values(true));
+    let container = json!({
+        "command": ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M"],
+        "resources": { "requests": { "cpu": "50m", "memory": "24Mi" }, "limits": { "cpu": "50m" } },
+    });
+    release.apply(&deployment("default", "loaded", 2, container));
+    let target = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "loaded" });
+    let metric = json!({ "type": "Resource", "resource": { "name": "cpu", "target": { "type": "Utilization", "averageUtilization": 50 } } });
+    let constraints = json!({ "global": { "minReplicas": 2, "maxReplicas": 4 }, "containerControlledResources": ["memory"] });
+    release.apply(&json!({
+        "apiVersion": "autoscaling.k8s.io/v1alpha1", "kind": "MultidimPodAutoscaler", "metadata": { "name": "loaded" },
+        "spec": { "scaleTargetRef": target, "goals": { "metrics": [metric] }, "constraints": constraints },
+    }));
+    release.apply(&json!({
+        "apiVersion": "autoscaling.crane.io/v1alpha1", "kind": "EffectiveVerticalPodAutoscaler", "metadata": { "name": "loaded" },
+        "spec": { "targetRef": target, "resourcePolicy": { "containerPolicies": [{ "containerName": "*" }] } },
+    }));
+
+    let corrected = |pod: &Value| {
+        is_ready(pod) && request(pod, "memory").parse::<Quantity>().unwrap().units() > 64 << 20
+    };
+    until("four pods with more memory", || {
+        let pods = release.list("default", "pods", "app=loaded");
+        pods.len() == 4 && pods.iter().all(corrected)
+    });
+    let pod = &release.list("default", "pods", "app=loaded")[0];
+    println!("loaded runs four pods with memory {}", request(pod, "memory"));
+    assert_eq!(request(pod, "cpu"), "50m");
+    assert_eq!(release.kubectl("get mpacheckpoints -o name").run().lines().count(), 2);
+    assert!(release.kubectl("get evpa loaded -o yaml").run().contains("type: Percentile"));
+    assert!(
+        !release.logs().unwrap().to_lowercase().contains("forbidden"),
+        "the chart's RBAC falls short"
+    );
+}
+
+#[test]
 fn pods_are_resized_by_usage_from_the_real_metrics_server() {
     let Some(binary) = opted_in("PLIMSOLL_METRICS_SERVER").filter(|_| has_node()) else { return };
     let mut release = Release::prepare(chart::source(), &dev_binaries());

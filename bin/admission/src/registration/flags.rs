@@ -41,10 +41,10 @@ pub(crate) struct RegistrationFlags {
     pub(super) webhook_port: String,
 
     /// How long the API server waits for an answer
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u8).range(1..=30))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u8).range(1..=30))]
     pub(super) webhook_timeout_seconds: u8,
 
-    /// Refuse pods, rather than admit them unchanged, when the webhook does not answer
+    /// Refuse pods, rather than admit them unchanged, when the webhook does not answer; it then skips $NAMESPACE
     #[arg(long)]
     pub(super) webhook_failure_policy_fail: bool,
 }
@@ -66,6 +66,11 @@ fn labels(text: &str) -> Result<Labels, &'static str> {
 impl RegistrationFlags {
     pub(crate) fn publishes_ca(&self) -> bool {
         self.register_webhook || self.inject_ca_bundle
+    }
+
+    /// A webhook that must answer would otherwise keep its own pods from being created.
+    pub(crate) fn skipped_namespace(&self) -> Option<String> {
+        (self.register_webhook && self.webhook_failure_policy_fail).then(home_namespace)
     }
 
     /// The name that the API server expects in the certificate.

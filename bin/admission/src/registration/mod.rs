@@ -101,12 +101,15 @@ impl Registration {
             }
         };
         client["caBundle"] = STANDARD.encode(ca_bundle).into();
-        let by_name = |operator, names| json!([{ "key": "kubernetes.io/metadata.name", "operator": operator, "values": names }]);
-        let namespaces = match &self.scope {
-            Scope::Only(namespace) => by_name("In", json!([namespace])),
-            Scope::AllBut(ignored) if ignored.is_empty() => json!([]),
-            Scope::AllBut(ignored) => by_name("NotIn", json!(ignored)),
+        let (only, mut skipped) = match &self.scope {
+            Scope::Only(namespace) => (vec![namespace.clone()], Vec::new()),
+            Scope::AllBut(ignored) => (Vec::new(), ignored.iter().cloned().collect()),
         };
+        skipped.extend(flags.skipped_namespace());
+        let terms =
+            [("In", only), ("NotIn", skipped)].into_iter().filter(|(_, names)| !names.is_empty());
+        let by_name = |(operator, names)| json!({ "key": "kubernetes.io/metadata.name", "operator": operator, "values": names });
+        let namespaces: Vec<Value> = terms.map(by_name).collect();
         let pods = json!({ "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"] });
         let autoscalers = Kind::ALL.map(Kind::api_resource).map(|resource| {
             json!({ "operations": ["CREATE", "UPDATE"], "apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural] })

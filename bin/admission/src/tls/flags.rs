@@ -79,7 +79,11 @@ impl Ciphers {
         let listed = |suite: &CipherSuite| {
             names.is_empty() || suite.as_str().is_some_and(|name| names.contains(&name))
         };
-        Ok(Self(Self::SUPPORTED.into_iter().filter(listed).collect()))
+        let suites: Vec<_> = Self::SUPPORTED.into_iter().filter(listed).collect();
+        if suites.is_empty() && !names.iter().any(|name| is_tls13(name)) {
+            return Err("none of these is supported; use ECDHE suites with GCM or ChaCha20".into());
+        }
+        Ok(Self(suites))
     }
 }
 

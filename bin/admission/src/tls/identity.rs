@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
+use plimsoll_cluster::flags::value::without_byte_order_mark;
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -25,6 +26,7 @@ impl Identity {
         let read = async |flag: &str, path: &Path| {
             tokio::fs::read(path)
                 .await
+                .map(without_byte_order_mark)
                 .with_context(|| format!("--{flag}: cannot read {}", path.display()))
         };
         let mut identity = Self {

@@ -56,6 +56,10 @@ impl Ledger {
         self.to_delete.extend(self.handles.remove(container));
     }
 
+    pub(crate) fn discard_all(&mut self) {
+        self.to_delete.extend(std::mem::take(&mut self.handles).into_values());
+    }
+
     pub(super) fn written_at(&self) -> Option<Instant> {
         self.written_at
     }
@@ -68,21 +72,6 @@ impl Ledger {
         settings: &HistorySettings,
     ) {
         let namespace = &autoscaler.namespace;
-        let changed =
-            history.containers().filter(|(_, container)| container.unsaved() != Unsaved::Nothing);
-        for container in changed.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
-            if let Err(error) =
-                self.write_one(store, autoscaler, &container, history, settings).await
-            {
-                warn!(
-                    namespace,
-                    autoscaler = autoscaler.name,
-                    container,
-                    error = describe(&*error),
-                    "cannot write a checkpoint"
-                );
-            }
-        }
         while let Some(handle) = self.to_delete.pop() {
             match store.delete(namespace, &handle).await {
                 Ok(()) => info!(
@@ -96,6 +85,21 @@ impl Ledger {
                     error = describe(&error),
                     "cannot delete a checkpoint"
                 ),
+            }
+        }
+        let changed =
+            history.containers().filter(|(_, container)| container.unsaved() != Unsaved::Nothing);
+        for container in changed.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+            if let Err(error) =
+                self.write_one(store, autoscaler, &container, history, settings).await
+            {
+                warn!(
+                    namespace,
+                    autoscaler = autoscaler.name,
+                    container,
+                    error = describe(&*error),
+                    "cannot write a checkpoint"
+                );
             }
         }
         self.written_at = Some(Instant::now());

@@ -53,6 +53,11 @@ webhooks:
       - operations: [CREATE, UPDATE]
         apiGroups: [autoscaling.k8s.io]
         apiVersions: ["*"]
-        resources: [verticalpodautoscalers]
+        resources: [multidimpodautoscalers, verticalpodautoscalers]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [autoscaling.crane.io]
+        apiVersions: ["*"]
+        resources: [effectiveverticalpodautoscalers]
         scope: Namespaced
 {{- end }}

@@ -36,6 +36,7 @@ pub enum ConditionType {
     AbleToScale,
     ConfigDeprecated,
     ConfigUnsupported,
+    FetchingHistory,
     LowConfidence,
     NoPodsMatched,
     Ready,
@@ -51,6 +52,7 @@ impl ConditionType {
     pub(super) const OF_SIZE: &[Self] = &[
         Self::ConfigDeprecated,
         Self::ConfigUnsupported,
+        Self::FetchingHistory,
         Self::LowConfidence,
         Self::NoPodsMatched,
         Self::RecommendationHeld,
@@ -62,6 +64,7 @@ impl ConditionType {
             Self::AbleToScale => "AbleToScale",
             Self::ConfigDeprecated => "ConfigDeprecated",
             Self::ConfigUnsupported => "ConfigUnsupported",
+            Self::FetchingHistory => "FetchingHistory",
             Self::LowConfidence => "LowConfidence",
             Self::NoPodsMatched => "NoPodsMatched",
             Self::Ready => "Ready",

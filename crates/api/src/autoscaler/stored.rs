@@ -190,7 +190,22 @@ impl Spec {
         };
         match self {
             Self::Vertical(spec) => {
-                spec.container_policies().map(|(path, policy)| of(&path, policy)).collect()
+                let requirements = spec
+                    .update_policy
+                    .iter()
+                    .flat_map(|policy| &policy.eviction_requirements)
+                    .flatten()
+                    .enumerate();
+                let requirements = requirements.map(|(index, each)| {
+                    (
+                        format!("spec.updatePolicy.evictionRequirements[{index}].resources"),
+                        each.resources.clone(),
+                    )
+                });
+                spec.container_policies()
+                    .map(|(path, policy)| of(&path, policy))
+                    .chain(requirements)
+                    .collect()
             }
             Self::Multidim(spec) => spec
                 .resource_policies()
@@ -211,6 +226,11 @@ impl StoredAutoscaler {
             [] => recommender == DEFAULT_RECOMMENDER,
             names => names.iter().any(|name| name == recommender),
         }
+    }
+
+    /// Whether the status is known to answer an earlier spec, which may have had another target.
+    pub fn status_is_outdated(&self) -> bool {
+        self.observed_generation.is_some() && self.observed_generation < self.generation
     }
 
     /// The target of this autoscaler's `model`.

@@ -91,3 +91,8 @@ pub fn name(text: &str) -> Result<String, &'static str> {
 pub fn required_name(text: &str) -> Result<String, &'static str> {
     Some(name(text)?).filter(|name| !name.is_empty()).ok_or("may not be empty")
 }
+
+/// The contents of a file that a flag names, without the mark that Windows editors put first.
+pub fn without_byte_order_mark(contents: Vec<u8>) -> Vec<u8> {
+    contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&contents).to_vec()
+}

@@ -4,10 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, api::PostParams};
+use kube::{Api, ResourceExt, api::PostParams};
 
 use super::host_name;
 use crate::{Process, home_namespace, status_code};
+
+const SKIPPED_NAMESPACE: &str = "plimsoll.dev/skipped-namespace";
+
+pub struct Beat {
+    /// When the Lease was created or last renewed.
+    pub at: Timestamp,
+    /// A namespace whose pods the webhook does not see.
+    pub skipped_namespace: Option<String>,
+}
 
 pub struct Heartbeat {
     leases: Api<Lease>,
@@ -33,9 +42,17 @@ impl Heartbeat {
         &self.location
     }
 
-    pub async fn beat(&self, interval: Duration) -> kube::Result<()> {
+    pub async fn beat(
+        &self,
+        interval: Duration,
+        skipped_namespace: Option<&str>,
+    ) -> kube::Result<()> {
         let mut lease = self.leases.get_opt(&self.name).await?.unwrap_or_default();
         let exists = lease.metadata.name.replace(self.name.clone()).is_some();
+        lease.annotations_mut().remove(SKIPPED_NAMESPACE);
+        lease
+            .annotations_mut()
+            .extend(skipped_namespace.map(|name| (SKIPPED_NAMESPACE.to_owned(), name.to_owned())));
         let spec = lease.spec.get_or_insert_default();
         spec.holder_identity = Some(host_name());
         spec.lease_duration_seconds = Some(interval.as_secs().clamp(1, i32::MAX as u64) as i32);
@@ -52,11 +69,15 @@ impl Heartbeat {
         }
     }
 
-    /// When the Lease was created or last renewed, if it exists.
-    pub async fn last_beat(&self) -> kube::Result<Option<Timestamp>> {
+    /// `None` if the Lease does not exist.
+    pub async fn last_beat(&self) -> kube::Result<Option<Beat>> {
         Ok(self.leases.get_opt(&self.name).await?.and_then(|lease| {
-            let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0);
-            renewed.max(lease.metadata.creation_timestamp.map(|time| time.0))
+            let renewed = lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0));
+            let at = renewed.max(lease.creation_timestamp().map(|time| time.0))?;
+            Some(Beat {
+                at,
+                skipped_namespace: lease.annotations().get(SKIPPED_NAMESPACE).cloned(),
+            })
         }))
     }
 }

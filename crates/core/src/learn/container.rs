@@ -123,7 +123,9 @@ impl ContainerHistory {
                 self.fed_at[resource] = Some(now);
             }
             match resource {
-                Resource::Cpu if Some(time) > last => self.add_cpu(amount, time, last.is_none()),
+                Resource::Cpu if Some(time) > last.or(self.restored_until) => {
+                    self.add_cpu(amount, time, last.is_none())
+                }
                 Resource::Memory if Some(time) >= last => {
                     self.raise_peak(&mut track, time, settings, |window| {
                         window.usage = window.usage.max(amount);

@@ -33,7 +33,7 @@ pub struct WorkloadFacts<'a> {
     /// The requests in its pod template, by container.
     pub template: &'a [(String, Amounts)],
     pub coupling: Option<Coupling>,
-    /// Newest first. Needed only with a coupling.
+    /// Newest first.
     pub pods: Vec<&'a Pod>,
 }
 
@@ -131,11 +131,15 @@ struct Cell<'a> {
 
 impl Cell<'_> {
     fn by_percentile(&self, coupled: Option<(i64, Stance)>) -> Figures {
+        // A checkpoint may know no memory at all. Its floor must not cut down pods that are running.
         let estimated = self.history.and_then(|history| {
+            let blind =
+                self.resource == Resource::Memory && history.histogram(self.resource).is_empty();
+            let floor = self.requests().filter(|_| blind).fold(self.floor, i64::max);
             Figures::estimate(
                 history,
                 self.resource,
-                self.floor,
+                floor,
                 self.published.is_none(),
                 self.settings,
             )
@@ -188,15 +192,11 @@ impl Cell<'_> {
 
     /// `None` unless this resource's utilisation sets the replicas.
     fn coupled_request(&self) -> Option<(i64, Stance)> {
-        let (WorkloadFacts { coupling, pods, .. }, resource) =
-            (self.situation.workload, self.resource);
-        let coupling = coupling.as_ref()?;
+        let (coupling, resource) = (self.situation.workload.coupling.as_ref()?, self.resource);
         let fraction = coupling.fraction(self.name, resource)?;
-        let requests =
-            pods.iter().filter_map(|pod| pod.container(self.name)?.requests.amounts()[resource]);
         let present = present_request(
             self.published.and_then(|published| published.target[resource]),
-            requests,
+            self.requests(),
         )?;
         let histogram = self
             .history
@@ -211,6 +211,15 @@ impl Cell<'_> {
             (request, Stance::Sized) => (request.max(self.floor), Stance::Sized),
             held => held,
         })
+    }
+
+    /// Of the workload's pods, newest first.
+    fn requests(&self) -> impl Iterator<Item = i64> + Clone {
+        self.situation
+            .workload
+            .pods
+            .iter()
+            .filter_map(|pod| pod.container(self.name)?.requests.amounts()[self.resource])
     }
 
     fn is_unsampled(&self) -> bool {

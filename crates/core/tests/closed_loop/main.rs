@@ -8,7 +8,13 @@ use std::f64::consts::TAU;
 use workload::{FIRST_REQUEST, Moment, STEPS_A_DAY, Setup, simulate};
 
 fn setups() -> impl Iterator<Item = Setup> {
-    [30, 50, 80].into_iter().map(|percent| Setup { percent, min: 2, max: 30, with_rule: true })
+    [30, 50, 80].into_iter().map(|percent| Setup {
+        percent,
+        min: 2,
+        max: 30,
+        unevenness: 0.05,
+        with_rule: true,
+    })
 }
 
 /// The load that `pods` of the first size carry at the target utilisation.
@@ -103,11 +109,13 @@ fn without_the_rule_pods_shrink_and_replicas_climb_under_constant_load() {
     }
 }
 
+/// With even pods, a target of 80% all but cancels the margin, and there is little drift either way.
 #[test]
-fn without_the_rule_pods_grow_and_replicas_fall_at_a_high_target() {
-    let setup = Setup { percent: 80, min: 2, max: 30, with_rule: false };
-    let moments = simulate(setup, |time| load_for(12.0, setup) * (1.0 + 0.6 * (TAU * time).sin()));
-    let (early, late) = (day(&moments, 1)[0], day(&moments, 14)[0]);
-    println!("80% without the rule: {early:.1?}, then {late:.1?}");
-    assert!(late.request > early.request * 1.5 && late.replicas < 8.0);
+fn without_the_rule_uneven_pods_grow_and_replicas_fall_at_a_high_target() {
+    let setup = Setup { percent: 80, min: 2, max: 30, unevenness: 0.3, with_rule: true };
+    let end = |setup| simulate(setup, |_| load_for(10.0, setup)).pop().unwrap();
+    let (with, without) = (end(setup), end(Setup { with_rule: false, ..setup }));
+    println!("80%, uneven: {with:.1?} with the rule, {without:.1?} without");
+    assert_eq!(with.request, FIRST_REQUEST as f64);
+    assert!(without.request > with.request * 1.5 && without.replicas < with.replicas / 1.5);
 }

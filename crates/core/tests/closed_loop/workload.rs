@@ -28,6 +28,8 @@ pub(crate) struct Setup {
     pub(crate) percent: u32,
     pub(crate) min: u32,
     pub(crate) max: u32,
+    /// By what fraction a pod's usage may differ from its share of the load.
+    pub(crate) unevenness: f64,
     pub(crate) with_rule: bool,
 }
 
@@ -85,8 +87,9 @@ impl Workload {
     fn step(&mut self, setup: Setup, load: f64) -> Moment {
         self.now += STEP;
         let replicas = self.pods.len() as u32;
-        let usage: Vec<i64> =
-            (0..replicas).map(|_| (load / f64::from(replicas) * self.jitter()) as i64).collect();
+        let usage: Vec<i64> = (0..replicas)
+            .map(|_| (load / f64::from(replicas) * (1.0 + setup.unevenness * self.jitter())) as i64)
+            .collect();
         let requested: i64 =
             self.pods.iter().filter_map(|(_, pod)| pod.containers[0].requests.amounts().cpu).sum();
         let moment = Moment {
@@ -111,10 +114,10 @@ impl Workload {
         moment
     }
 
-    /// Within 5% of one.
+    /// Between -1 and 1.
     fn jitter(&mut self) -> f64 {
         self.noise = self.noise.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        0.95 + (self.noise >> 40) as f64 / f64::from(1 << 24) / 10.0
+        (self.noise >> 40) as f64 / f64::from(1 << 23) - 1.0
     }
 
     fn recommend(&mut self, usage: &[i64], coupling: Option<Coupling>) {

@@ -22,8 +22,7 @@ struct Counter {
 }
 
 impl Rates {
-    /// A container reports nothing until its CPU has a rate, so that its first recommendation covers
-    /// both resources and its pod is not replaced twice.
+    /// A container that is seen for the first time reports memory alone.
     pub(super) fn advance(&mut self, node: &str, scrape: Scrape) -> Vec<PodUsage> {
         let before = std::mem::take(&mut self.0);
         let mut pods: Vec<PodUsage> = Vec::new();
@@ -32,9 +31,6 @@ impl Rates {
             self.0.extend(counter.map(|counter| (key.clone(), counter)));
             let cpu = counter.and_then(|counter| counter.millicores);
             let Some(Point { time, .. }) = points.cpu.or(points.memory) else { continue };
-            if counter.is_some() && !before.contains_key(&key) {
-                continue;
-            }
             let sample = Sample {
                 time,
                 usage: Amounts { cpu, memory: points.memory.map(|point| point.value as i64) },
@@ -94,7 +90,7 @@ mod tests {
     #[test]
     fn cpu_is_the_rate_between_two_points_and_a_restart_is_a_gap() {
         let (rates, memory) = (&mut Rates::default(), Some(1 << 20));
-        assert_eq!(advance(rates, "100.1", 0), []);
+        assert_eq!(advance(rates, "100.1", 0), [Amounts { cpu: None, memory }]);
         assert_eq!(advance(rates, "103.1", 10), [Amounts { cpu: Some(300), memory }]);
         assert_eq!(advance(rates, "103.1", 10), [Amounts { cpu: Some(300), memory }]);
         assert_eq!(advance(rates, "1", 20), [Amounts { cpu: None, memory }]);

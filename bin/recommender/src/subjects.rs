@@ -1,0 +1,21 @@
+//! Describes served workloads to the sources that have to be asked pod by pod.
+
+use plimsoll_usage::prometheus::Subject;
+
+use crate::roster::{Roster, Served};
+
+/// `None` unless the autoscaler is valid and its target usable.
+pub(crate) fn subject(served: &Served) -> Option<Subject> {
+    let Served { stored, pods, .. } = served;
+    let controllers = pods.values().filter_map(|pod| pod.controller.as_ref());
+    Some(Subject {
+        selector: served.managed()?.selector.clone().ok(),
+        pods: pods.keys().cloned().collect(),
+        controllers: controllers.map(|owner| owner.workload.clone()).collect(),
+        ..Subject::new(&stored.namespace, stored.model.as_ref().ok()?.target.clone())
+    })
+}
+
+pub(crate) fn subjects(roster: &Roster) -> Vec<Subject> {
+    roster.iter().filter_map(subject).collect()
+}
