@@ -8,10 +8,12 @@
 
 mod autoscaler;
 pub mod fit;
+pub mod forecast;
 pub mod learn;
 mod pod;
 mod quantity;
 mod recommendation;
+pub mod report;
 mod resource;
 pub mod update;
 

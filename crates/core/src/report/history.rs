@@ -1,0 +1,118 @@
+//! The usage that a report rests on, in cores and bytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Refusal;
+use crate::{
+    PerResource, Resource,
+    forecast::Point,
+    learn::{LinearHistogram, LinearShape},
+};
+
+/// The time up to now, and the distance between its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Window {
+    pub length: SignedDuration,
+    pub step: SignedDuration,
+}
+
+/// Which parts of a [`History`] a recommender reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    pub totals: Option<Window>,
+    pub containers: PerResource<Option<Window>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// The sum over all pods.
+    pub(super) totals: PerResource<BTreeMap<Timestamp, f64>>,
+    /// By container, the samples of every pod.
+    pub(super) containers: PerResource<BTreeMap<String, Vec<Point>>>,
+}
+
+/// The samples of one thing.
+pub(super) struct Series {
+    pub(super) points: Vec<Point>,
+    subject: String,
+}
+
+impl Needs {
+    /// Each once.
+    pub fn windows(self) -> BTreeSet<Window> {
+        [self.totals, self.containers.cpu, self.containers.memory].into_iter().flatten().collect()
+    }
+}
+
+impl History {
+    /// Takes the samples of one container of one pod, at the same times as the others'.
+    pub fn add_to_total(&mut self, resource: Resource, points: impl Iterator<Item = Point>) {
+        points.for_each(|(time, value)| *self.totals[resource].entry(time).or_default() += value);
+    }
+
+    pub fn add_to_container(
+        &mut self,
+        name: &str,
+        resource: Resource,
+        points: impl Iterator<Item = Point>,
+    ) {
+        self.containers[resource].entry(name.to_owned()).or_default().extend(points);
+    }
+
+    pub(super) fn total(&self, resource: Resource) -> Series {
+        let points = self.totals[resource].iter().map(|(&time, &value)| (time, value));
+        Series::new(points, format!("the workload's {resource} usage"))
+    }
+
+    pub(super) fn container(&self, name: &str, resource: Resource) -> Series {
+        let points = self.containers[resource].get(name).into_iter().flatten().copied();
+        Series::new(points, format!("the {resource} usage of container {name}"))
+    }
+}
+
+impl Series {
+    fn new(points: impl Iterator<Item = Point>, subject: String) -> Self {
+        let usable = points.filter(|(_, value)| value.is_finite() && *value >= 0.0);
+        Self { points: usable.collect(), subject }
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = f64> {
+        self.points.iter().map(|&(_, value)| value)
+    }
+
+    pub(super) fn too_few(&self) -> Refusal {
+        Refusal::TooFewSamples { subject: self.subject.clone(), samples: self.points.len() }
+    }
+
+    /// How far back it goes, in whole minutes.
+    pub(super) fn reach(&self, now: Timestamp) -> SignedDuration {
+        let first = self.points.iter().map(|&(time, _)| time).min().unwrap_or(now);
+        SignedDuration::from_mins(now.duration_since(first).as_mins())
+    }
+
+    pub(super) fn check_complete(&self, window: Window, now: Timestamp) -> Result<(), Refusal> {
+        // A window's first sample lies on a grid, and a rate needs a reading before it.
+        let slack = (window.step + SignedDuration::from_mins(1)) * 2;
+        let (covered, wanted) = (self.reach(now), window.length);
+        if covered + slack < wanted {
+            return Err(Refusal::Incomplete { subject: self.subject.clone(), covered, wanted });
+        }
+        Ok(())
+    }
+
+    /// The percentile times `factor`, as an amount, with recent samples weighing more.
+    pub(super) fn estimate(
+        &self,
+        shape: LinearShape,
+        percentile: f64,
+        factor: f64,
+    ) -> Result<i64, Refusal> {
+        let mut histogram = LinearHistogram::new(shape);
+        for &(time, value) in &self.points {
+            histogram.add(shape.resource.truncate(value), time);
+        }
+        histogram.estimate(percentile, factor).ok_or_else(|| self.too_few())
+    }
+}

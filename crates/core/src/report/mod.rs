@@ -1,0 +1,129 @@
+//! The reports that recommendation rules ask for. None of them changes a workload.
+//!
+//! ```text
+//! Config ─► Settings ─► check(target) ─► needs() ─► (history is fetched) ─► recommend ─► Report
+//! ```
+
+mod config;
+mod filter;
+mod history;
+mod hpa;
+mod refusal;
+mod replicas;
+mod resources;
+mod schedule;
+mod sizes;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use config::Config;
+use config::Reader;
+pub use history::{History, Needs, Window};
+pub use hpa::HpaProposal;
+pub use refusal::Refusal;
+pub use resources::ContainerProposal;
+pub use schedule::{LastRound, Schedule};
+pub use target::{Target, TargetPod};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recommender {
+    Replicas,
+    Resource,
+    Hpa,
+}
+
+impl Recommender {
+    pub const ALL: [Self; 3] = [Self::Replicas, Self::Resource, Self::Hpa];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Replicas => "Replicas",
+            Self::Resource => "Resource",
+            Self::Hpa => "HPA",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self, Refusal> {
+        let known = Self::ALL.into_iter().find(|recommender| recommender.name() == name);
+        known.ok_or_else(|| Refusal::UnknownRecommender(name.to_owned()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub proposal: Proposal,
+    /// Sentences on how it came about.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Proposal {
+    Replicas(i32),
+    Resources(Vec<ContainerProposal>),
+    Hpa(HpaProposal),
+}
+
+/// A recommender, set up.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    method: Method,
+    unknown_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Method {
+    Replicas(replicas::Settings),
+    Resources(resources::Settings),
+    Hpa(hpa::Settings),
+}
+
+impl Settings {
+    /// A later layer overrides an earlier one.
+    pub fn read(recommender: Recommender, layers: &[&Config]) -> Result<Self, Refusal> {
+        let mut reader = Reader::new(layers);
+        let method = match recommender {
+            Recommender::Replicas => Method::Replicas(replicas::Settings::read(&mut reader)?),
+            Recommender::Resource => Method::Resources(resources::Settings::read(&mut reader)?),
+            Recommender::Hpa => Method::Hpa(hpa::Settings::read(&mut reader)?),
+        };
+        Ok(Self { method, unknown_keys: reader.unread() })
+    }
+
+    /// Whether the target is fit to be judged, which takes no history to tell.
+    pub fn check(&self, target: &Target, now: Timestamp) -> Result<(), Refusal> {
+        match &self.method {
+            Method::Replicas(settings) => settings.check(target, now),
+            Method::Resources(settings) => settings.basics.check(target, now),
+            Method::Hpa(settings) => settings.replicas.check(target, now),
+        }
+    }
+
+    pub fn needs(&self) -> Needs {
+        match &self.method {
+            Method::Replicas(_) => replicas::NEEDS,
+            Method::Resources(settings) => settings.needs(),
+            Method::Hpa(_) => hpa::NEEDS,
+        }
+    }
+
+    pub fn recommend(
+        &self,
+        target: &Target,
+        history: &History,
+        now: Timestamp,
+    ) -> Result<Report, Refusal> {
+        let mut report = match &self.method {
+            Method::Replicas(settings) => settings.recommend(target, history, now),
+            Method::Resources(settings) => settings.recommend(target, history, now),
+            Method::Hpa(settings) => settings.recommend(target, history, now),
+        }?;
+        if !self.unknown_keys.is_empty() {
+            let keys = self.unknown_keys.join(", ");
+            report.notes.push(format!("These settings are unknown and were ignored: {keys}."));
+        }
+        Ok(report)
+    }
+}

@@ -1,0 +1,50 @@
+//! Why there is no report, in the words that users see.
+
+use jiff::SignedDuration;
+
+use crate::Resource;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("Plimsoll has no recommender {0:?}; it has Replicas, Resource and HPA")]
+    UnknownRecommender(String),
+    #[error("{key} is {value:?}, but must be {expected}")]
+    Setting { key: String, value: String, expected: &'static str },
+    #[error("the workload is being deleted")]
+    Deleting,
+    #[error("the workload is younger than creation-cooldown, {0:#}")]
+    TooYoung(SignedDuration),
+    #[error("the workload has no replica count to recommend")]
+    NotScalable,
+    #[error("the workload has {replicas} replicas, fewer than workload-min-replicas, {least}")]
+    TooFewReplicas { replicas: i32, least: i32 },
+    #[error("the workload has no pods")]
+    NoPods,
+    #[error("the workload has no pod template with containers")]
+    NoTemplate,
+    #[error(
+        "only {available} of {pods} pods are available, so their usage says little \
+         (see pod-available-ratio and pod-min-ready-seconds)"
+    )]
+    Unavailable { available: usize, pods: usize },
+    #[error("container {container} has no {resource} request to measure usage against")]
+    NoRequest { container: String, resource: Resource },
+    #[error("the pod template's {0} request is zero, so usage cannot be measured against it")]
+    ZeroRequest(Resource),
+    #[error("too little history: Prometheus has {samples} samples of {subject}")]
+    TooFewSamples { subject: String, samples: usize },
+    #[error(
+        "too little history: {subject} goes back {covered:#}, \
+         and history-completion-check asks for {wanted:#}"
+    )]
+    Incomplete { subject: String, covered: SignedDuration, wanted: SignedDuration },
+    #[error("CPU usage peaks at {peak:.3} cores, below min-cpu-usage-threshold, {least}")]
+    TooIdle { peak: f64, least: f64 },
+    #[error(
+        "CPU usage in the busiest hour of the day is {ratio:.2} times that in the quietest, \
+         below fluctuation-threshold, {least}"
+    )]
+    TooSteady { ratio: f64, least: f64 },
+    #[error("predictable is set, and there is no forecast: {0}")]
+    Unpredictable(crate::forecast::NoForecast),
+}

@@ -1,0 +1,116 @@
+//! The Replicas recommender: as many pods as keep a high percentile of usage at the target.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    History, Needs, Proposal, Refusal, Report, Target, Window,
+    config::{self, Reader, key},
+    filter::Health,
+};
+use crate::{
+    PerResource, Resource,
+    forecast::{Forecast, NoForecast, forecast, percentile},
+};
+
+pub(super) const WEEK: Window =
+    Window { length: SignedDuration::from_hours(7 * 24), step: SignedDuration::from_mins(1) };
+pub(super) const NEEDS: Needs =
+    Needs { totals: Some(WEEK), containers: PerResource { cpu: None, memory: None } };
+/// So that the last digit of a sum does not cost a whole replica.
+const ROUNDING: f64 = 1e-9;
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    health: Health,
+    goals: PerResource<Goal>,
+    floor: i32,
+    wants_whole_week: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Goal {
+    percentile: f64,
+    utilization: f64,
+}
+
+pub(super) struct Count {
+    pub(super) replicas: i32,
+    /// The percentile of history and forecast, in cores.
+    pub(super) cpu: f64,
+    pub(super) forecast: Result<Forecast, NoForecast>,
+    pub(super) notes: Vec<String>,
+}
+
+impl Settings {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Refusal> {
+        let mut goal = |resource| {
+            let key = |name| key(resource, name);
+            Ok(Goal {
+                percentile: reader.get(&key("percentile"), 0.95, config::fraction)?,
+                utilization: reader.get(&key("target-utilization"), 0.5, config::positive)?,
+            })
+        };
+        Ok(Self {
+            goals: PerResource { cpu: goal(Resource::Cpu)?, memory: goal(Resource::Memory)? },
+            health: Health::read(reader)?,
+            floor: reader.get("default-min-replicas", 1, config::count)?.max(1),
+            wants_whole_week: reader.get("history-completion-check", false, config::boolean)?,
+        })
+    }
+
+    pub(super) fn check(&self, target: &Target, now: Timestamp) -> Result<(), Refusal> {
+        self.health.check(target, now)?;
+        Resource::ALL.into_iter().try_for_each(|resource| target.request(resource).map(drop))
+    }
+
+    pub(super) fn recommend(
+        &self,
+        target: &Target,
+        history: &History,
+        now: Timestamp,
+    ) -> Result<Report, Refusal> {
+        let Count { replicas, notes, .. } = self.count(target, history, now)?;
+        Ok(Report { proposal: Proposal::Replicas(replicas), notes })
+    }
+
+    pub(super) fn count(
+        &self,
+        target: &Target,
+        history: &History,
+        now: Timestamp,
+    ) -> Result<Count, Refusal> {
+        let series = PerResource::from_fn(|resource| history.total(resource));
+        let forecast = forecast(&series.cpu.points, WEEK.step);
+        let need = |resource: Resource| {
+            let (series, goal) = (&series[resource], self.goals[resource]);
+            let foreseen = forecast.iter().filter(|_| resource == Resource::Cpu);
+            let foreseen = foreseen.flat_map(|forecast| &forecast.points).map(|point| point.1);
+            let usage = percentile(series.values().chain(foreseen), goal.percentile);
+            let usage = usage.ok_or_else(|| series.too_few())?;
+            if self.wants_whole_week {
+                series.check_complete(WEEK, now)?;
+            }
+            Ok((usage, round_up(usage / (goal.utilization * target.request(resource)?))))
+        };
+        let ((cpu, for_cpu), (memory, for_memory)) =
+            (need(Resource::Cpu)?, need(Resource::Memory)?);
+        let notes = vec![
+            format!(
+                "CPU usage of {cpu:.3} cores needs {for_cpu} replicas, and memory usage of {:.0} MiB needs {for_memory}.",
+                memory / f64::from(1 << 20)
+            ),
+            format!("The history goes back {:#}.", series.cpu.reach(now)),
+            match &forecast {
+                Ok(forecast) => {
+                    format!("The CPU forecast repeats every {:#}.", forecast.period)
+                }
+                Err(why) => format!("There is no forecast: {why}."),
+            },
+        ];
+        Ok(Count { replicas: for_cpu.max(for_memory).max(self.floor), cpu, forecast, notes })
+    }
+}
+
+pub(super) fn round_up(number: f64) -> i32 {
+    (number - ROUNDING).ceil() as i32
+}

@@ -1,0 +1,157 @@
+//! The Resource recommender: requests for each container of the pod template.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    History, Needs, Proposal, Refusal, Report, Target, Window,
+    config::{self, Reader, key},
+    filter::Basics,
+    replicas::WEEK,
+    sizes::Sizes,
+};
+use crate::{Container, PerResource, Resource, learn::LinearShape};
+
+const LEAST_OOM_BUMP: i64 = 100 << 20;
+/// Of one container of one pod: ten weeks of minutes. It bounds what a rule can ask of Prometheus.
+const MOST_SAMPLES: i64 = 100_800;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerProposal {
+    pub name: String,
+    /// Millicores and bytes.
+    pub requests: PerResource<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) basics: Basics,
+    models: PerResource<Model>,
+    wants_whole_window: bool,
+    oom: Option<OomProtection>,
+    sizes: Option<Sizes>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Model {
+    window: Window,
+    shape: LinearShape,
+    percentile: f64,
+    /// The margin and the target utilization in one.
+    factor: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct OomProtection {
+    ratio: f64,
+    memory: SignedDuration,
+}
+
+impl Settings {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Refusal> {
+        let oom = OomProtection {
+            ratio: reader.get("oom-bump-ratio", 1.2, config::positive)?,
+            memory: reader.get("oom-history-length", WEEK.length, config::duration)?,
+        };
+        let sizes = reader.get("specification-config", Sizes::standard(), Sizes::parse)?;
+        Ok(Self {
+            basics: Basics::read(reader)?,
+            models: PerResource {
+                cpu: Model::read(reader, Resource::Cpu)?,
+                memory: Model::read(reader, Resource::Memory)?,
+            },
+            wants_whole_window: reader.get("history-completion-check", false, config::boolean)?,
+            oom: reader.get("oom-protection", true, config::boolean)?.then_some(oom),
+            sizes: reader.get("specification", false, config::boolean)?.then_some(sizes),
+        })
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        let containers = PerResource::from_fn(|resource| Some(self.models[resource].window));
+        Needs { totals: None, containers }
+    }
+
+    pub(super) fn recommend(
+        &self,
+        target: &Target,
+        history: &History,
+        now: Timestamp,
+    ) -> Result<Report, Refusal> {
+        let (mut containers, mut notes) = (Vec::new(), Vec::new());
+        for Container { name, resources } in &target.containers {
+            let mut requests = PerResource::default();
+            for resource in Resource::ALL {
+                let Model { window, shape, percentile, factor } = self.models[resource];
+                let series = history.container(name, resource);
+                requests[resource] = series.estimate(shape, percentile, factor)?.max(1);
+                if self.wants_whole_window {
+                    series.check_complete(window, now)?;
+                }
+            }
+            let reach = history.container(name, Resource::Cpu).reach(now);
+            notes.push(format!("The history of {name} goes back {reach:#}."));
+
+            let bump = self.oom.and_then(|oom| oom.bump(target, name, now));
+            if let Some(bump) = bump.filter(|&bump| bump > requests.memory) {
+                requests.memory = bump;
+                notes.push(format!("An OOM kill raised the memory of {name}."));
+            }
+            match self.sizes.as_ref().map(|sizes| sizes.smallest_holding(requests)) {
+                Some(Some(size)) => requests = size,
+                Some(None) => notes.push(format!("No size in specification-config holds {name}.")),
+                None => {}
+            }
+            for (resource, limit) in resources.limits.amounts().present() {
+                if requests[resource] > limit {
+                    notes.push(format!("Raise the {resource} limit of {name} before patching."));
+                }
+            }
+            containers.push(ContainerProposal { name: name.clone(), requests });
+        }
+        Ok(Report { proposal: Proposal::Resources(containers), notes })
+    }
+}
+
+impl Model {
+    fn read(reader: &mut Reader<'_>, resource: Resource) -> Result<Self, Refusal> {
+        let key = |name| key(resource, name);
+        let amount = |text: &str| config::amount(resource, text);
+        let step = reader.get(&key("sample-interval"), WEEK.step, config::duration)?;
+        let length = reader.get(&key("model-history-length"), WEEK.length, config::duration)?;
+        let samples = length.as_secs().checked_div(step.as_secs());
+        if !samples.is_some_and(|samples| (1..=MOST_SAMPLES).contains(&samples)) {
+            return Err(Refusal::Setting {
+                key: key("sample-interval"),
+                value: format!("{step:#}"),
+                expected: "at least 1s, and go into model-history-length from 1 to 100800 times",
+            });
+        }
+        let standard = LinearShape::standard(resource);
+        let margin = reader.get(&key("request-margin-fraction"), 0.15, config::non_negative)?;
+        let utilization = reader.get(&key("target-utilization"), 1.0, config::positive)?;
+        Ok(Self {
+            window: Window { length, step },
+            shape: LinearShape {
+                bucket: reader.get(&key("histogram-bucket-size"), standard.bucket, amount)?,
+                max: reader.get(&key("histogram-max-value"), standard.max, amount)?,
+                ..standard
+            },
+            percentile: reader.get(&key("request-percentile"), 0.99, config::fraction)?,
+            factor: (1.0 + margin) / utilization,
+        })
+    }
+}
+
+impl OomProtection {
+    /// A container is killed at its limit, so that is what was too little, if it has one.
+    fn bump(self, target: &Target, name: &str, now: Timestamp) -> Option<i64> {
+        let kills = target.pods.iter().flat_map(|pod| &pod.oom_kills);
+        let recent = kills.filter(|(time, killed)| {
+            killed.name == name && now.duration_since(*time) <= self.memory
+        });
+        let had = recent.filter_map(|(_, Container { resources, .. })| {
+            resources.limits.amounts().memory.or(resources.requests.amounts().memory)
+        });
+        had.max()
+            .map(|had| ((had as f64 * self.ratio) as i64).max(had.saturating_add(LEAST_OOM_BUMP)))
+    }
+}

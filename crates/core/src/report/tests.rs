@@ -1,0 +1,304 @@
+use std::f64::consts::TAU;
+
+use jiff::SignedDuration;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{Recommender::*, *};
+use crate::{Container, PerResource, Quantities, Requirements, forecast::Point};
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const MI: i64 = 1 << 20;
+const GI: f64 = (1 << 30) as f64;
+
+type Keys<'a> = &'a [(&'a str, &'a str)];
+
+fn ago(seconds: i64) -> Timestamp {
+    NOW - SignedDuration::from_secs(seconds)
+}
+
+fn container(name: &str, cpu: &str, memory: &str) -> Container {
+    let requests = Quantities { cpu: cpu.parse().ok(), memory: memory.parse().ok() };
+    Container { name: name.into(), resources: Requirements { requests, ..Default::default() } }
+}
+
+/// Twelve healthy pods that request half a core and 1 GiB.
+fn target() -> Target {
+    Target {
+        created_at: ago(3600),
+        deleting: false,
+        replicas: Some(12),
+        containers: vec![container("app", "400m", "896Mi"), container("proxy", "100m", "128Mi")],
+        pods: vec![TargetPod { ready_since: Some(ago(600)), oom_kills: vec![] }; 12],
+    }
+}
+
+/// One sample a minute, up to now. `usage` is given 1 for the oldest.
+fn minutes(count: i64, usage: impl Fn(f64) -> f64) -> Vec<Point> {
+    (1..=count).map(|index| (ago(60 * (count - index)), usage(index as f64))).collect()
+}
+
+/// With `app` steady at 150m and 250 MiB, and `proxy` idle.
+fn history(cpu: Vec<Point>, memory: Vec<Point>) -> History {
+    let each = |app: f64| {
+        [("app".into(), minutes(60, |_| app)), ("proxy".into(), minutes(60, |_| 0.0))].into()
+    };
+    let containers = PerResource { cpu: each(0.15), memory: each(250.0 * MI as f64) };
+    let totals =
+        PerResource { cpu: cpu.into_iter().collect(), memory: memory.into_iter().collect() };
+    History { totals, containers }
+}
+
+fn ramps() -> History {
+    history(minutes(20, |index| index / 10.0), minutes(10, |index| index / 2.0 * GI))
+}
+
+/// A day at `night` cores, but for eight hours at `day`.
+fn shifts(night: f64, day: f64) -> History {
+    history(minutes(1440, |at| if at > 960.0 { day } else { night }), minutes(10, |_| GI))
+}
+
+fn config(keys: Keys<'_>) -> Config {
+    keys.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+}
+
+fn run(
+    kind: Recommender,
+    keys: Keys<'_>,
+    target: &Target,
+    usage: &History,
+) -> Result<Report, Refusal> {
+    let settings = Settings::read(kind, &[&config(keys)])?;
+    settings.check(target, NOW)?;
+    settings.recommend(target, usage, NOW)
+}
+
+fn replicas(keys: Keys<'_>, usage: &History) -> i32 {
+    match run(Replicas, keys, &target(), usage).unwrap().proposal {
+        Proposal::Replicas(replicas) => replicas,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn requests(keys: Keys<'_>, target: &Target) -> Vec<(i64, i64)> {
+    match run(Resource, keys, target, &ramps()).unwrap().proposal {
+        Proposal::Resources(all) => {
+            all.iter().map(|c| (c.requests.cpu, c.requests.memory)).collect()
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+fn hpa(keys: Keys<'_>, usage: &History) -> Result<(i32, i32, i32), Refusal> {
+    run(Hpa, keys, &target(), usage).map(|report| match report.proposal {
+        Proposal::Hpa(hpa) => (hpa.min_replicas, hpa.max_replicas, hpa.cpu_utilization),
+        other => panic!("{other:?}"),
+    })
+}
+
+fn refusal(change: impl FnOnce(&mut Target)) -> Option<Refusal> {
+    let mut target = target();
+    change(&mut target);
+    run(Replicas, &[], &target, &ramps()).err()
+}
+
+#[test]
+fn memory_decides_when_it_needs_more_replicas_than_cpu() {
+    let report = run(Replicas, &[], &target(), &ramps()).unwrap();
+    assert_eq!(report.proposal, Proposal::Replicas(10));
+    assert_eq!(
+        report.notes[0],
+        "CPU usage of 1.900 cores needs 8 replicas, and memory usage of 4864 MiB needs 10."
+    );
+}
+
+#[test]
+fn each_setting_moves_the_count() {
+    assert_eq!(replicas(&[("mem-target-utilization", "1")], &ramps()), 8);
+    assert_eq!(replicas(&[("cpu-target-utilization", "0.2")], &ramps()), 19);
+    assert_eq!(replicas(&[("cpu-percentile", "0.5"), ("mem-percentile", "0.5")], &ramps()), 5);
+    assert_eq!(replicas(&[("default-min-replicas", "11")], &ramps()), 11);
+    let idle = history(minutes(5, |_| 0.0), minutes(5, |_| 0.0));
+    assert_eq!(replicas(&[("default-min-replicas", "0")], &idle), 1);
+}
+
+#[test]
+fn the_forecast_is_pooled_with_the_history() {
+    // The peak needs just under 20 replicas, and the forecast's margin tips it over.
+    let usage = |days: i64| {
+        history(
+            minutes(days * 1440, |at| 3.0 + 1.99 * (TAU * at / 1440.0).sin()),
+            minutes(1, |_| GI),
+        )
+    };
+    let keys = [("cpu-percentile", "1")];
+    assert_eq!([replicas(&keys, &usage(1)), replicas(&keys, &usage(2))], [20, 21]);
+}
+
+#[test]
+fn unsettled_workloads_are_refused() {
+    assert_eq!(refusal(|target| target.deleting = true), Some(Refusal::Deleting));
+    assert!(matches!(refusal(|target| target.created_at = ago(179)), Some(Refusal::TooYoung(_))));
+    assert_eq!(refusal(|target| target.created_at = ago(180)), None);
+    assert_eq!(
+        refusal(|target| (target.replicas, target.pods) = (Some(0), vec![])),
+        Some(Refusal::TooFewReplicas { replicas: 0, least: 1 })
+    );
+    assert_eq!(refusal(|target| target.pods.clear()), Some(Refusal::NoPods));
+    assert_eq!(
+        refusal(|target| target.pods.iter_mut().for_each(|pod| pod.ready_since = Some(ago(30)))),
+        Some(Refusal::Unavailable { available: 0, pods: 12 })
+    );
+}
+
+#[test]
+fn nothing_is_learned_while_most_pods_crash() {
+    let crashing = |count: usize| {
+        refusal(|target| {
+            target.pods.truncate(10);
+            target.pods[..count].fill(TargetPod::default());
+        })
+    };
+    assert_eq!(crashing(6), Some(Refusal::Unavailable { available: 4, pods: 10 }));
+    assert_eq!(crashing(5), None);
+}
+
+#[test]
+fn a_kind_without_a_replica_count_still_gets_requests() {
+    assert_eq!(refusal(|target| target.replicas = None), Some(Refusal::NotScalable));
+    assert_eq!(requests(&[], &Target { replicas: None, ..target() }).len(), 2);
+}
+
+#[test]
+fn a_zero_or_missing_request_or_a_zero_target_is_refused_by_name() {
+    let with = |cpu, memory| {
+        refusal(|target| target.containers = vec![container("app", cpu, memory)])
+            .unwrap()
+            .to_string()
+    };
+    assert!(with("0", "1Gi").contains("cpu request is zero"));
+    assert!(with("1", "").contains("container app has no memory request"));
+    let refused = Settings::read(Replicas, &[&config(&[("cpu-target-utilization", "0")])]);
+    assert_eq!(
+        refused.unwrap_err().to_string(),
+        r#"cpu-target-utilization is "0", but must be a number above 0"#
+    );
+}
+
+#[test]
+fn too_little_history_is_refused() {
+    let whole = [("history-completion-check", "true")];
+    for kind in Recommender::ALL {
+        for (keys, usage) in [(&[][..], History::default()), (&whole, ramps())] {
+            let refusal = run(kind, keys, &target(), &usage).unwrap_err();
+            assert!(refusal.to_string().starts_with("too little history"), "{refusal}");
+        }
+    }
+    let hour = [whole[0], ("cpu-model-history-length", "1h"), ("mem-model-history-length", "1h")];
+    assert_eq!(requests(&hour, &target()), requests(&[], &target()));
+}
+
+#[test]
+fn a_later_layer_wins_and_an_unknown_key_is_named() {
+    let file = config(&[("default-min-replicas", "20"), ("cpu-percentil", "0.5")]);
+    let rule = config(&[("default-min-replicas", "30")]);
+    let settings = Settings::read(Replicas, &[&file, &rule]).unwrap();
+    let report = settings.recommend(&target(), &ramps(), NOW).unwrap();
+    assert_eq!(report.proposal, Proposal::Replicas(30));
+    assert!(report.notes.last().unwrap().ends_with("ignored: cpu-percentil."));
+}
+
+#[test]
+fn requests_are_the_end_of_a_bucket_with_the_margin_over_the_target() {
+    assert_eq!(requests(&[], &target()), [(229, 345 * MI), (114, 120_586_239)]);
+    let keys = [
+        ("cpu-request-margin-fraction", "0"),
+        ("cpu-target-utilization", "0.5"),
+        ("cpu-histogram-bucket-size", "0.04"),
+        ("mem-request-margin-fraction", "0"),
+        ("mem-histogram-max-value", "209715200"),
+    ];
+    assert_eq!(requests(&keys, &target())[0], (320, 200 * MI));
+}
+
+#[test]
+fn a_recent_oom_kill_lifts_that_containers_memory_above_its_limit() {
+    let killed = |limit: &str, keys| {
+        let (mut target, mut app) = (target(), container("app", "400m", "400Mi"));
+        app.resources.limits.memory = limit.parse().ok();
+        target.pods[3].oom_kills.push((ago(7200), app));
+        let requests = requests(keys, &target);
+        assert_eq!(requests[1].1, 120_586_239);
+        requests[0].1 / MI
+    };
+    assert_eq!(killed("1000Mi", &[]), 1200);
+    assert_eq!(killed("", &[]), 500);
+    assert_eq!(killed("1000Mi", &[("oom-bump-ratio", "2")]), 2000);
+    assert_eq!(killed("1000Mi", &[("oom-history-length", "1h")]), 345);
+    assert_eq!(killed("1000Mi", &[("oom-protection", "false")]), 345);
+}
+
+#[test]
+fn a_specification_is_the_smallest_size_that_holds_the_estimate() {
+    let on = ("specification", "true");
+    assert_eq!(requests(&[on], &target()), [(250, 512 * MI), (250, 256 * MI)]);
+    let sizes = |list| requests(&[on, ("specification-config", list)], &target());
+    assert_eq!(sizes("2c4g, 0.5c1g,0.2c0.25g"), [(500, 1024 * MI), (200, 256 * MI)]);
+    assert_eq!(sizes("0.2c0.25g")[0], (229, 345 * MI));
+}
+
+#[test]
+fn an_hpa_is_proposed_with_no_settings_at_all() {
+    // 4 cores need 16 pods. A busy pod uses (229m + 114m) / 500m, and 4 × 3 / (0.5 × 0.69) is 34.8.
+    assert_eq!(hpa(&[], &shifts(1.0, 4.0)), Ok((16, 35, 69)));
+    assert_eq!(hpa(&[("max-cpu-target-utilization", "50")], &shifts(0.0, 4.0)), Ok((16, 48, 50)));
+    assert_eq!(hpa(&[("min-cpu-target-utilization", "75")], &shifts(1.0, 4.0)), Ok((16, 32, 75)));
+    assert_eq!(hpa(&[("max-replicas-factor", "1")], &shifts(1.0, 4.0)), Ok((16, 16, 69)));
+}
+
+#[test]
+fn no_hpa_is_proposed_for_an_idle_steady_or_unpredictable_workload() {
+    assert!(matches!(hpa(&[], &shifts(0.1, 0.9)), Err(Refusal::TooIdle { .. })));
+    assert!(matches!(hpa(&[], &shifts(3.0, 4.0)), Err(Refusal::TooSteady { .. })));
+    let strict = hpa(&[("predictable", "true")], &shifts(1.0, 4.0));
+    assert!(matches!(strict, Err(Refusal::Unpredictable(_))));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1876),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_count_is_the_least_that_keeps_both_resources_at_their_target(
+        cores in 0.0..500.0, gibibytes in 0.0..500.0,
+    ) {
+        let usage = history(minutes(3, |_| cores), minutes(3, |_| gibibytes * GI));
+        let holds = |pods: i32| cores <= 0.25 * f64::from(pods) && gibibytes <= 0.5 * f64::from(pods);
+        let count = replicas(&[], &usage);
+        prop_assert!(holds(count) && (count == 1 || !holds(count - 1)));
+    }
+
+    #[test]
+    fn any_usage_and_settings_give_a_refusal_or_a_usable_proposal(
+        samples in prop::collection::vec(prop::num::f64::ANY, 0..20),
+        key in "(cpu|mem)-(percentile|target-utilization|sample-interval|histogram-bucket-size)|max-replicas-factor",
+        value in "0|1|-1|NaN|1e308|1e-308|0.5|1ms|999999h|",
+    ) {
+        let points = minutes(samples.len() as i64, |index| samples[index as usize - 1]);
+        let mut usage = history(points.clone(), points.clone());
+        usage.containers.cpu.insert("app".into(), points);
+        for kind in Recommender::ALL {
+            let keys = [(key.as_str(), value.as_str()), ("fluctuation-threshold", "0")];
+            let is_usable = match run(kind, &keys, &target(), &usage).map(|report| report.proposal) {
+                Ok(Proposal::Replicas(count)) => count >= 1,
+                Ok(Proposal::Resources(all)) => all.iter().all(|c| c.requests.cpu.min(c.requests.memory) > 0),
+                Ok(Proposal::Hpa(hpa)) => (1..=hpa.max_replicas).contains(&hpa.min_replicas),
+                Err(refusal) => !refusal.to_string().is_empty(),
+            };
+            prop_assert!(is_usable);
+        }
+    }
+}
