@@ -20,7 +20,7 @@ pub fn custom_resource_definitions() -> Vec<Value> {
     remove(version, "subresources");
     remove(&mut version["schema"]["openAPIV3Schema"], "required");
 
-    [autoscaler, checkpoint].map(finish).into()
+    [autoscaler, checkpoint].map(finish).into_iter().chain(crate::rules::definitions()).collect()
 }
 
 fn finish(mut crd: Value) -> Value {
@@ -37,7 +37,7 @@ fn finish(mut crd: Value) -> Value {
 }
 
 /// Drops what the derives add beyond the schemas that other owners of these CRDs publish.
-fn conform(node: &mut Value, nullable_times: bool) {
+pub(crate) fn conform(node: &mut Value, nullable_times: bool) {
     match node {
         Value::Object(fields) => {
             let is_time = fields.get("format").is_some_and(|format| format == "date-time");

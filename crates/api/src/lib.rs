@@ -10,6 +10,7 @@ mod limit_range;
 mod metadata;
 pub mod pod;
 mod quantity;
+pub mod rules;
 pub mod vpa;
 pub mod workload;
 

@@ -11,10 +11,10 @@ use crate::{
     recommender::{TARGET, USAGE},
 };
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// Without the words for people, and the fields that every object has.
-fn structure(value: &Value) -> Value {
+pub fn structure(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let is_prose = |key: &str, value: &Value| {
@@ -62,7 +62,9 @@ fn manifests_apply_unchanged_and_plimsoll_works_under_either_set_of_crds() {
         lab.cluster.install_crds(&crds);
         let served =
             |crd: &Value| json!([crd["spec"]["names"], structure(&crd["spec"]["versions"][0])]);
-        schemas.push(lab.api.list(CRDS).iter().map(served).collect::<Vec<_>>());
+        let is_vpas =
+            |crd: &&Value| crd["spec"]["names"]["kind"].as_str().unwrap().starts_with("Vertical");
+        schemas.push(lab.api.list(CRDS).iter().filter(is_vpas).map(served).collect::<Vec<_>>());
 
         let space = Space::within(&lab);
         let _webhook = Webhook::start(&space, &[EVERY_NAMESPACE]);

@@ -1,0 +1,146 @@
+//! A stored RecommendationRule: what it selects, when it is due, and what a round leaves on it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
+use plimsoll_core::report::{Config, LastRound, Refusal, Schedule};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    names,
+    schema::{RecommendationRule, RecommenderRef, ResourceSelector, RuleEntry},
+};
+use crate::{Labels, Owner};
+
+/// A digest of the spec that the last round ran. Without a status subresource, the generation
+/// also counts our own writes, and so cannot tell an edit.
+const OBSERVED_SPEC: &str = "plimsoll.dev/observed-spec";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Rule(pub(super) RecommendationRule);
+
+/// One entry of `resourceSelectors`.
+pub struct Selection {
+    /// Its name is empty if any name will do.
+    pub kind: Owner,
+    labels: Result<Selector, String>,
+}
+
+/// Something wrong with a rule as a whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub recommender: Option<String>,
+    pub message: String,
+}
+
+impl Rule {
+    pub fn name(&self) -> &str {
+        self.0.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.0.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.0.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Changes when the spec does.
+    pub fn revision(&self) -> String {
+        names::digest(&json!(self.0.spec))
+    }
+
+    /// Of the last round that ended.
+    pub fn run_number(&self) -> i32 {
+        self.0.status.as_ref().and_then(|status| status.run_number).unwrap_or(0)
+    }
+
+    pub fn schedule(&self) -> Result<Schedule, Refusal> {
+        Schedule::parse(self.0.spec.run_interval.as_deref().unwrap_or_default())
+    }
+
+    /// A rule with an unreadable interval is due once, to be told so.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        let ended = self.0.status.as_ref().and_then(|status| status.last_update_time.as_ref());
+        let edited_since = self.0.annotations().get(OBSERVED_SPEC) != Some(&self.revision());
+        let last = ended.map(|ended| LastRound { ended_at: ended.0, edited_since });
+        self.schedule().unwrap_or(Schedule::Once).is_due(last, now)
+    }
+
+    /// `None` for all of them.
+    pub fn namespaces(&self) -> Option<BTreeSet<&str>> {
+        let selector = &self.0.spec.namespace_selector;
+        let names = selector.match_names.iter().flatten().map(String::as_str);
+        (selector.any != Some(true)).then(|| names.collect())
+    }
+
+    pub fn selections(&self) -> impl Iterator<Item = Selection> {
+        self.0.spec.resource_selectors.iter().map(Selection::new)
+    }
+
+    pub fn recommenders(&self) -> BTreeSet<&str> {
+        self.0.spec.recommenders.iter().map(|each| each.name.as_str()).collect()
+    }
+
+    pub(super) fn configs(&self, recommender: &str) -> impl Iterator<Item = &Config> {
+        let entries = self.0.spec.recommenders.iter();
+        entries.filter(move |each| each.name == recommender).filter_map(|each| each.config.as_ref())
+    }
+
+    /// The merge patch that ends a round. It fails if the rule has changed since it was read.
+    pub fn closing_patch(&self, run_number: i32, problems: &[Problem], now: Timestamp) -> Value {
+        let entry = |problem: &Problem| RuleEntry {
+            recommender_ref: problem
+                .recommender
+                .clone()
+                .map(|name| RecommenderRef { name, config: None }),
+            last_start_time: Some(Time(now)),
+            message: Some(problem.message.clone()),
+            ..RuleEntry::default()
+        };
+        let entries =
+            (!problems.is_empty()).then(|| problems.iter().map(entry).collect::<Vec<_>>());
+        json!({
+            "metadata": {
+                "resourceVersion": self.0.metadata.resource_version,
+                "annotations": { OBSERVED_SPEC: self.revision() },
+            },
+            "status": { "lastUpdateTime": Time(now), "runNumber": run_number, "recommendations": entries },
+        })
+    }
+
+    /// The label selector that finds its Recommendations.
+    pub fn recommendation_selector(&self) -> String {
+        format!("{}={}", super::record::RULE_UID, self.uid())
+    }
+}
+
+impl Selection {
+    fn new(entry: &ResourceSelector) -> Self {
+        let labels = serde_json::from_value::<Option<LabelSelector>>(json!(entry.label_selector))
+            .map_err(|error| error.to_string())
+            .and_then(|labels| {
+                Selector::try_from(labels.unwrap_or_default()).map_err(|error| error.to_string())
+            });
+        let [api_version, name] =
+            [&entry.api_version, &entry.name].map(|text| text.as_deref().unwrap_or_default());
+        Self { kind: Owner::new(api_version, &entry.kind, name), labels }
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        self.labels.as_ref().map(drop).map_err(|why| format!("its labelSelector is invalid: {why}"))
+    }
+
+    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
+        ["", name].contains(&self.kind.workload.name.as_str())
+            && self.labels.as_ref().is_ok_and(|selector| selector.matches(labels))
+    }
+}

@@ -1,0 +1,132 @@
+//! The workload that a Recommendation is about, and the pods around it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{api::core::v1::PodCondition, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::core::Selector;
+use plimsoll_core::{
+    Container, Phase, WorkloadRef,
+    report::{Target, TargetPod},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::schema::Reference;
+use crate::{Labels, Owner, metadata::Metadata, pod::PodObject};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TargetId {
+    pub namespace: String,
+    pub workload: WorkloadRef,
+    pub api_version: String,
+}
+
+impl TargetId {
+    pub fn new(namespace: &str, Owner { workload, api_version }: Owner) -> Self {
+        Self { namespace: namespace.to_owned(), workload, api_version }
+    }
+
+    pub(super) fn reference(&self) -> Reference {
+        Reference {
+            api_version: Some(self.api_version.clone()),
+            kind: Some(self.workload.kind.clone()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(self.workload.name.clone()),
+            ..Reference::default()
+        }
+    }
+}
+
+/// Any object with `spec.template`.
+#[derive(Debug, Deserialize)]
+pub struct TargetObject {
+    metadata: Metadata<BTreeMap<String, String>>,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Option<i32>,
+    selector: Value,
+    template: PodObject,
+}
+
+impl TargetObject {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
+    pub fn labels(&self) -> &Labels {
+        static NONE: Labels = Labels::new();
+        self.metadata.labels.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn controller(&self) -> Option<Owner> {
+        self.metadata.controller()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn pod_selector(&self) -> Option<Selector> {
+        let selector = Selector::try_from(LabelSelector::deserialize(&self.spec.selector).ok()?);
+        selector.ok().filter(|selector| !selector.selects_all())
+    }
+
+    pub fn with_pods(&self, pods: Vec<TargetPod>) -> Target {
+        Target {
+            created_at: self.metadata.creation_timestamp.unwrap_or_default(),
+            deleting: self.metadata.deletion_timestamp.is_some(),
+            replicas: self.spec.replicas,
+            containers: self.spec.template.spec().containers,
+            pods,
+        }
+    }
+}
+
+/// A pod in a target's namespace, whoever owns it.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Neighbour {
+    pub name: String,
+    pub controller: Option<WorkloadRef>,
+    /// `None` once it has finished: an evicted pod that lingers says nothing about health.
+    pub state: Option<TargetPod>,
+}
+
+impl TryFrom<Value> for Neighbour {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Value) -> Result<Self, Self::Error> {
+        let object = PodObject::deserialize(&json)?;
+        let (containers, pod) = (object.spec().containers, object.into_known());
+        let conditions = Option::<Vec<PodCondition>>::deserialize(&json["status"]["conditions"])?;
+        let ready = (conditions.into_iter().flatten())
+            .find(|each| each.type_ == "Ready" && each.status == "True")
+            .filter(|_| pod.state.phase == Phase::Running);
+        let killed = |container: Container| {
+            Some((pod.state.container(&container.name)?.last_oom?.finished_at?, container))
+        };
+        let state = TargetPod {
+            ready_since: ready
+                .map(|ready| ready.last_transition_time.map(|time| time.0).unwrap_or_default()),
+            oom_kills: containers.into_iter().filter_map(killed).collect(),
+        };
+        Ok(Self {
+            state: (pod.state.phase != Phase::Finished).then_some(state),
+            name: pod.name,
+            controller: pod.controller.map(|owner| owner.workload),
+        })
+    }
+}
