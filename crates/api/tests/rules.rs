@@ -220,6 +220,7 @@ fn a_faulty_configuration_file_is_refused_with_the_cause() {
         ("recommenders: [{name: HPA, confg: {}}]", "confg"),
         ("recommenders: [{name: HPA}, {name: HPA}]", "HPA twice"),
         ("recommenders: [{name: HPA, config: {cpu-percentile: 95}}]", "cpu-percentile"),
+        ("recommenders: [{name: HPA, acceptedResources: [{kind: deployment}]}]", "deployment"),
         ("kind: ConfigMap\nrecommenders: []", "ConfigMap"),
     ] {
         let error = Configuration::parse(yaml.as_bytes()).unwrap_err();
@@ -242,4 +243,14 @@ fn a_pod_is_available_only_while_running_and_ready_and_shows_its_oom_kills() {
     assert_eq!(state("Running", "True"), Some((Some(NOW), NOW)));
     assert_eq!(state("Running", "False"), Some((None, NOW)));
     assert_eq!(state("Failed", "False"), None);
+}
+
+#[test]
+fn the_example_rule_is_valid() {
+    let rule: Rule =
+        serde_saphyr::from_str(include_str!("../../../examples/recommendation-rule.yaml")).unwrap();
+    assert!(rule.schedule().is_ok() && rule.selections().all(|each| each.check().is_ok()));
+    for name in rule.recommenders() {
+        assert_eq!(Configuration::default().settings(&rule, name).err(), None);
+    }
 }

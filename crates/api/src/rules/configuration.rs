@@ -7,7 +7,7 @@ use plimsoll_core::{
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::Rule;
-use crate::workload::workload_ref;
+use crate::workload::{BuiltinKind, workload_ref};
 
 const KIND: &str = "RecommendationConfiguration";
 
@@ -40,6 +40,13 @@ struct Accepted {
     api_version: Option<String>,
 }
 
+impl Accepted {
+    fn may_be_workload(&self) -> bool {
+        let workload = workload_ref(self.api_version.as_deref().unwrap_or(""), &self.kind, "");
+        workload.group.contains('.') || BuiltinKind::of(&workload).is_some()
+    }
+}
+
 impl Default for Configuration {
     fn default() -> Self {
         let entry = |recommender: Recommender| Entry {
@@ -58,13 +65,21 @@ impl Configuration {
         if let Some(kind) = file.kind.filter(|kind| kind != KIND) {
             return Err(format!("its kind is {kind}, not {KIND}"));
         }
-        for (index, Entry { name, config, .. }) in file.recommenders.iter().enumerate() {
+        for (index, entry) in file.recommenders.iter().enumerate() {
+            let Entry { name, config, accepted_resources } = entry;
             if file.recommenders[..index].iter().any(|earlier| earlier.name == *name) {
                 return Err(format!("it lists {name} twice"));
             }
             if let Ok(recommender) = Recommender::named(name) {
                 Settings::read(recommender, config.as_ref().as_slice())
                     .map_err(|refusal| format!("{name}: {refusal}"))?;
+                if let Some(Accepted { kind, .. }) =
+                    accepted_resources.iter().flatten().find(|it| !it.may_be_workload())
+                {
+                    return Err(format!(
+                        "{name}: {kind:?} is no built-in workload, such as Deployment, and its apiVersion names no custom group"
+                    ));
+                }
             }
         }
         Ok(Self(file.recommenders))
