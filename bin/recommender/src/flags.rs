@@ -53,6 +53,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::duration)]
     pub(crate) checkpoints_gc_interval: Duration,
 
+    /// A RecommendationConfiguration: which recommenders rules may use, on which kinds, with which defaults
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    pub(crate) recommendation_configuration_file: String,
+
     #[command(flatten)]
     pub(crate) usage: UsageFlags,
 

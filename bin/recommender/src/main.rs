@@ -8,6 +8,7 @@ mod metrics;
 mod ooms;
 mod pass;
 mod roster;
+mod rules;
 mod subjects;
 #[cfg(test)]
 mod vectors;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
             .then(|| Prometheus::new(&flags.prometheus, &process.registry))
             .transpose()?;
         let recommender = Recommender::start(&flags, &process, &watches, prometheus.as_ref())?;
+        let recommender = rules::WithRules::new(recommender, &flags, &process, prometheus)?;
         let interval = flags.recommender_interval;
         run_passes(
             &process,

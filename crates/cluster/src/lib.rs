@@ -21,5 +21,5 @@ pub use admin::listen;
 pub use client::{describe, status_code, unless_missing};
 pub use events::Events;
 pub use passes::{Pass, run_passes};
-pub use process::{Process, main};
+pub use process::{Process, main, spawn_vital};
 pub use scope::{Scope, home_namespace};

@@ -97,6 +97,11 @@ impl Process {
         })
     }
 
+    /// A client with a rate limit of its own, for work that must not use up the passes'.
+    pub fn separate_client(&self, qps: f64) -> anyhow::Result<Client> {
+        client::connect(self.config.clone(), qps, qps)
+    }
+
     /// What `/readyz` answers.
     pub fn set_ready(&self, ready: bool) {
         self.health.set_ready(ready);
@@ -129,7 +134,7 @@ fn stop_on_signal() -> anyhow::Result<watch::Receiver<bool>> {
 }
 
 /// Runs a task that never ends. Should it panic, the process exits rather than act on a frozen view.
-pub(crate) fn spawn_vital<T: Send + 'static>(
+pub fn spawn_vital<T: Send + 'static>(
     name: &'static str,
     task: impl Future<Output = T> + Send + 'static,
 ) {

@@ -1,0 +1,35 @@
+//! Copies advice to an annotation on its workload, which changes no pod.
+
+use jiff::Timestamp;
+use kube::core::ApiResource;
+use plimsoll_api::rules::{Record, TargetObject};
+use plimsoll_cluster::{describe, status_code};
+use serde_json::json;
+
+use super::Context;
+
+const FORBIDDEN: &str = "The advice is current, but the recommender may not copy it to the \
+    workload. Let it patch workloads (the chart value recommender.annotateWorkloads), or set \
+    spec.adoptionType to Status";
+
+/// Notes in `record` how it went.
+pub(super) async fn adopt(
+    context: &Context,
+    record: &mut Record,
+    resource: &ApiResource,
+    target: &TargetObject,
+) {
+    let mut outcome = Ok(());
+    let wanted = record.adoption().filter(|(key, value)| target.annotation(key) != Some(value));
+    if let Some((key, value)) = wanted {
+        // The UID keeps it off a new workload of the same name.
+        let patch = json!({ "metadata": { "uid": target.uid(), "annotations": { key: value } } });
+        let patched =
+            context.objects.merge(resource, Some(target.namespace()), target.name(), patch);
+        outcome = patched.await.map_err(|error| match status_code(&error) {
+            Some(403) => format!("{FORBIDDEN}: {}", describe(&error)),
+            _ => format!("Cannot annotate the workload: {}", describe(&error)),
+        });
+    }
+    record.set_adopted(outcome, Timestamp::now());
+}

@@ -1,0 +1,90 @@
+//! One recommender on one workload: filter, fetch, recommend, adopt, write.
+
+use jiff::Timestamp;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::{api::ListParams, core::ApiResource};
+use plimsoll_api::rules::{Configuration, Output, Record, Rule, TargetId, TargetObject};
+use plimsoll_cluster::{describe, status_code};
+use plimsoll_core::report::Proposal;
+use tracing::debug;
+
+use super::{Context, adoption, surroundings::Neighbourhoods};
+
+const ATTEMPTS_TO_WRITE: usize = 3;
+
+pub(super) struct Job<'a> {
+    pub(super) context: &'a Context,
+    pub(super) configuration: &'a Configuration,
+    pub(super) neighbourhoods: &'a Neighbourhoods,
+    pub(super) rule: &'a Rule,
+    pub(super) run_number: i32,
+    pub(super) target: &'a TargetId,
+    pub(super) recommender: &'a str,
+    /// Of its Recommendation, if it has one.
+    pub(super) name: Option<String>,
+}
+
+impl Job<'_> {
+    /// Whatever else goes wrong is told on the Recommendation; the error is that it cannot be.
+    pub(super) async fn run(&self) -> kube::Result<()> {
+        let Self { context, rule, target, recommender, .. } = *self;
+        let started = Timestamp::now();
+        let blank = Record::new(rule, recommender, target);
+        let name = self.name.as_deref().unwrap_or(blank.name());
+        let (found, output) = match context.objects.target(target).await {
+            Ok(None) => return context.objects.delete_record(&target.namespace, name).await,
+            Ok(Some((resource, object))) => {
+                let output = self.advise(&object).await;
+                (Some((resource, object)), output)
+            }
+            Err(error) => (None, Err(format!("cannot read the workload: {}", describe(&error)))),
+        };
+        context.metrics.count_run(target, recommender);
+        debug!(target.namespace, name, refusal = output.as_ref().err(), "ran a recommender");
+
+        let mut outcome = Ok(());
+        for _ in 0..ATTEMPTS_TO_WRITE {
+            let stored = context.objects.record(&target.namespace, name).await?;
+            let mut record = stored.unwrap_or_else(|| blank.clone());
+            record.set_labels(rule, found.as_ref().map(|(_, object)| object.labels()));
+            let result = output.as_ref().map_err(String::as_str);
+            record.set_run(self.run_number, started, result, Timestamp::now());
+            if let Some((resource, object)) = found.as_ref().filter(|_| output.is_ok()) {
+                adoption::adopt(context, &mut record, resource, object).await;
+            }
+            outcome = context.objects.save(&record).await;
+            if outcome.as_ref().err().and_then(status_code) != Some(409) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// The error is for users.
+    async fn advise(&self, object: &TargetObject) -> Result<Output, String> {
+        let Self { context, configuration, target: id, recommender, .. } = *self;
+        let settings = configuration.settings(self.rule, recommender)?;
+        if !configuration.accepts(recommender, &id.workload) {
+            return Err(format!(
+                "the recommender {recommender} does not accept kind {}; see acceptedResources in \
+                 --recommendation-configuration-file",
+                id.workload.kind
+            ));
+        }
+        let around = self.neighbourhoods.of(&context.objects, &id.namespace).await;
+        let around = around.map_err(|error| format!("cannot list pods: {}", describe(&error)))?;
+        let (target, subject) = around.place(id, object);
+        settings.check(&target, Timestamp::now()).map_err(|refusal| refusal.to_string())?;
+
+        let report = context.usage.report(subject, settings, target.clone()).await?;
+        let mut hpas = Vec::new();
+        if matches!(report.proposal, Proposal::Hpa(_)) {
+            let resource = ApiResource::erase::<HorizontalPodAutoscaler>(&());
+            let listed =
+                context.objects.list(&resource, Some(&id.namespace), ListParams::default());
+            hpas =
+                listed.await.map_err(|error| format!("cannot list HPAs: {}", describe(&error)))?;
+        }
+        Ok(Output::new(&report, id, &target, &hpas))
+    }
+}

@@ -1,0 +1,110 @@
+//! Crane's metrics. The gauges are read off the Recommendations at each scrape, so they survive a
+//! failover and leave no stale series.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use plimsoll_api::rules::{Summary, TargetId};
+use plimsoll_cluster::metrics::Family;
+use prometheus::{
+    GaugeVec, IntCounterVec, Opts, Registry, Result,
+    core::{Collector, Desc},
+    proto::MetricFamily,
+};
+
+use super::Mirror;
+
+const PREFIX: &str = "crane_analysis";
+const TARGET_LABELS: [&str; 4] = ["apiversion", "owner_kind", "namespace", "owner_name"];
+const OUTDATED_AFTER: SignedDuration = SignedDuration::from_hours(24);
+
+pub(super) struct Metrics {
+    runs: IntCounterVec,
+}
+
+struct Gauges {
+    mirror: Arc<Mirror>,
+    all: [GaugeVec; 4],
+    one_scrape_at_a_time: Mutex<()>,
+}
+
+impl Metrics {
+    pub(super) fn new(registry: &Registry, mirror: Arc<Mirror>) -> Result<Self> {
+        let labels = |more: &[&'static str]| [&TARGET_LABELS, more].concat();
+        let gauge = |name: &str, help: &str, more| {
+            GaugeVec::new(Opts::new(name, help).namespace(PREFIX), &labels(more))
+        };
+        let all = [
+            gauge("replicas_recommendation", "The recommended replicas", &[])?,
+            gauge(
+                "resource_recommendation",
+                "The recommended request, in cores or bytes",
+                &["container", "resource"],
+            )?,
+            gauge("select_targets", "1 for each workload that a rule selects", &["type"])?,
+            gauge(
+                "recommendations_status",
+                "The age of a Recommendation's advice, in seconds",
+                &["type", "update_status", "result_status"],
+            )?,
+        ];
+        registry.register(Box::new(Gauges {
+            mirror,
+            all,
+            one_scrape_at_a_time: Mutex::new(()),
+        }))?;
+        let help = "Runs of a recommender on a workload";
+        let family = Family::new(registry, PREFIX);
+        Ok(Self {
+            runs: family.counter("recommendation_execution_total", help, &labels(&["type"]))?,
+        })
+    }
+
+    pub(super) fn count_run(&self, target: &TargetId, recommender: &str) {
+        self.runs.with_label_values(&values(target, &[recommender])).inc();
+    }
+
+    pub(super) fn forget(&self, gone: &Summary) {
+        // An error only says that this process never ran it.
+        let _ = self.runs.remove_label_values(&values(&gone.target, &[&gone.recommender]));
+    }
+}
+
+impl Collector for Gauges {
+    fn desc(&self) -> Vec<&Desc> {
+        self.all.iter().flat_map(Collector::desc).collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let (_scrape, now) = (self.one_scrape_at_a_time.lock(), Timestamp::now());
+        self.all.iter().for_each(GaugeVec::reset);
+        let [replicas, requests, selected, status] = &self.all;
+        for it in self.mirror.select(|_| true) {
+            let set = |gauge: &GaugeVec, more: &[&str], value: f64| {
+                gauge.with_label_values(&values(&it.target, more)).set(value);
+            };
+            if let Some(count) = it.replicas {
+                set(replicas, &[], count);
+            }
+            for (container, quantities) in &it.requests {
+                for (resource, amount) in quantities.amounts().present() {
+                    set(requests, &[container, resource.name()], resource.in_base_units(amount));
+                }
+            }
+            if it.rule_uid.is_some() {
+                set(selected, &[&it.recommender], 1.0);
+            }
+            let age = now.duration_since(it.updated_at);
+            let freshness = if age > OUTDATED_AFTER { "OutDate" } else { "Updated" };
+            let result = if it.failed { "Failed" } else { "Success" };
+            set(status, &[&it.recommender, freshness, result], age.as_secs_f64());
+        }
+        self.all.iter().flat_map(Collector::collect).collect()
+    }
+}
+
+fn values<'a>(target: &'a TargetId, more: &[&'a str]) -> Vec<&'a str> {
+    let TargetId { namespace, workload, api_version } = target;
+    [&[api_version.as_str(), &workload.kind, namespace, &workload.name], more].concat()
+}

@@ -1,0 +1,111 @@
+//! Recommendation rules: batch reports that run beside the passes.
+//!
+//! ```text
+//! supervisor ─► a round for each due rule ─► plan ─► jobs ─► Recommendations ─► mirror ─► metrics
+//!            └► errands: reruns and adoptions that edits to Recommendations ask for ◄─┘
+//! ```
+
+mod adoption;
+mod configuration;
+mod errands;
+mod job;
+mod metrics;
+mod mirror;
+mod objects;
+mod plan;
+mod round;
+mod supervisor;
+mod surroundings;
+mod usage;
+
+use std::sync::Arc;
+
+use plimsoll_cluster::{Pass, Process, Scope};
+use plimsoll_usage::prometheus::Prometheus;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::flags::Flags;
+use configuration::ConfigurationFile;
+use metrics::Metrics;
+use mirror::Mirror;
+use objects::Objects;
+use supervisor::Supervisor;
+use usage::Usage;
+
+/// Requests a second to the API server, apart from those of the passes.
+const REQUEST_RATE: f64 = 50.0;
+
+/// What all the work on rules shares.
+struct Context {
+    objects: Objects,
+    scope: Scope,
+    usage: Usage,
+    configuration: ConfigurationFile,
+    mirror: Arc<Mirror>,
+    metrics: Metrics,
+}
+
+/// Runs the rules from the first pass to the last, and so only while this process leads.
+pub(crate) struct WithRules<P> {
+    passes: P,
+    waiting: Option<Supervisor>,
+    /// A thread of their own, since a week of samples takes long enough to parse to delay a pass.
+    runtime: Option<Runtime>,
+}
+
+impl<P> WithRules<P> {
+    pub(crate) fn new(
+        passes: P,
+        flags: &Flags,
+        process: &Process,
+        prometheus: Option<Prometheus>,
+    ) -> anyhow::Result<Self> {
+        // A rule names no recommender, so any other would do the same work again.
+        if flags.recommender_name != "default" {
+            return Ok(Self { passes, waiting: None, runtime: None });
+        }
+        let mirror = Arc::<Mirror>::default();
+        let context = Context {
+            objects: Objects::new(process.separate_client(REQUEST_RATE)?),
+            scope: process.scope.clone(),
+            usage: Usage::new(prometheus),
+            configuration: ConfigurationFile::open(&flags.recommendation_configuration_file)?,
+            metrics: Metrics::new(&process.registry, Arc::clone(&mirror))?,
+            mirror,
+        };
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("rules")
+            .enable_all()
+            .build()?;
+        let supervisor = Supervisor::new(context, flags.recommender_interval);
+        Ok(Self { passes, waiting: Some(supervisor), runtime: Some(runtime) })
+    }
+
+    fn stop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl<P: Pass> Pass for WithRules<P> {
+    async fn run(&mut self) {
+        if let Some((supervisor, runtime)) = self.waiting.take().zip(self.runtime.as_ref()) {
+            let _within = runtime.enter();
+            plimsoll_cluster::spawn_vital("the supervisor of rules", supervisor.run());
+        }
+        self.passes.run().await;
+    }
+
+    async fn finish(&mut self) {
+        self.stop();
+        self.passes.finish().await;
+    }
+}
+
+impl<P> Drop for WithRules<P> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

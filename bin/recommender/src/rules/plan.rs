@@ -1,0 +1,99 @@
+//! What a round has to do: a job for each selected workload and each recommender.
+
+use std::collections::BTreeSet;
+
+use kube::api::ListParams;
+use plimsoll_api::{
+    Owner,
+    rules::{Configuration, Problem, Rule, Selection, TargetId, TargetObject},
+    workload::BuiltinKind,
+};
+use plimsoll_cluster::{describe, status_code};
+
+use super::{Context, objects::is_segment};
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) targets: BTreeSet<TargetId>,
+    pub(super) problems: Vec<Problem>,
+    /// The kinds whose workloads could not be told, and whose Recommendations therefore stay.
+    pub(super) unknown_kinds: BTreeSet<String>,
+}
+
+impl Plan {
+    pub(super) async fn make(
+        context: &Context,
+        configuration: &Configuration,
+        rule: &Rule,
+    ) -> kube::Result<Self> {
+        let mut plan = Self::default();
+        for name in rule.recommenders() {
+            if let Err(message) = configuration.settings(rule, name) {
+                plan.problems.push(Problem { recommender: Some(name.to_owned()), message });
+            }
+        }
+        if rule.namespaces().is_some_and(|names| names.is_empty()) {
+            let message = "namespaceSelector selects nothing: set any or matchNames".to_owned();
+            plan.problems.push(Problem { recommender: None, message });
+        }
+        for selection in rule.selections() {
+            let why = match select(context, configuration, rule, &selection).await {
+                Ok(Ok(targets)) => {
+                    plan.targets.extend(targets);
+                    continue;
+                }
+                Ok(Err(why)) => why,
+                Err(error) if matches!(status_code(&error), Some(403 | 404)) => describe(&error),
+                Err(error) => return Err(error),
+            };
+            let kind = selection.kind.workload.kind;
+            let message = format!("cannot select kind {kind}: {why}");
+            plan.problems.push(Problem { recommender: None, message });
+            plan.unknown_kinds.insert(kind);
+        }
+        Ok(plan)
+    }
+}
+
+/// The inner error is the rule's own fault.
+async fn select(
+    context: &Context,
+    configuration: &Configuration,
+    rule: &Rule,
+    selection: &Selection,
+) -> kube::Result<Result<Vec<TargetId>, String>> {
+    let Owner { workload, api_version } = &selection.kind;
+    if let Err(why) = selection.check() {
+        return Ok(Err(why));
+    }
+    // A rule's author must not be able to have just any kind read.
+    let is_accepted = rule.recommenders().iter().any(|name| configuration.accepts(name, workload));
+    if !is_accepted && BuiltinKind::of(workload).is_none() {
+        return Ok(Err("none of the rule's recommenders accepts it".to_owned()));
+    }
+    let Some(resource) = context.objects.kind(workload, api_version).await? else {
+        return Ok(Err(format!("the cluster has no such namespaced kind in {api_version:?}")));
+    };
+
+    let namespaces: Vec<Option<&str>> = match rule.namespaces() {
+        None => vec![context.scope.namespace()],
+        Some(names) => (names.into_iter())
+            .filter(|name| is_segment(name) && context.scope.contains(name))
+            .map(Some)
+            .collect(),
+    };
+    let mut targets = Vec::new();
+    for namespace in namespaces {
+        let objects: Vec<TargetObject> =
+            context.objects.list(&resource, namespace, ListParams::default()).await?;
+        let selected = objects.iter().filter(|object| {
+            context.scope.contains(object.namespace())
+                && selection.matches(object.name(), object.labels())
+        });
+        targets.extend(selected.map(|object| {
+            let owner = Owner::new(&resource.api_version, &resource.kind, object.name());
+            TargetId::new(object.namespace(), owner)
+        }));
+    }
+    Ok(Ok(targets))
+}

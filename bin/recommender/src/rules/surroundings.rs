@@ -1,0 +1,86 @@
+//! Which pods are a workload's. Ownership decides, never a name or a label.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{api::ListParams, core::ApiResource};
+use plimsoll_api::{
+    rules::{Neighbour, TargetId, TargetObject},
+    workload::BuiltinKind,
+};
+use plimsoll_core::{WorkloadRef, report::Target};
+use plimsoll_usage::prometheus::Subject;
+use tokio::sync::Mutex;
+
+use super::objects::Objects;
+
+const FRESH: Duration = Duration::from_secs(30);
+
+/// Remembers the last namespace that was asked about, since jobs run in order of namespace.
+#[derive(Default)]
+pub(super) struct Neighbourhoods(Mutex<Option<Arc<Neighbourhood>>>);
+
+pub(super) struct Neighbourhood {
+    namespace: String,
+    read_at: Instant,
+    pods: Vec<Neighbour>,
+    /// The controller of each ReplicaSet, by its name.
+    replica_sets: HashMap<String, WorkloadRef>,
+}
+
+impl Neighbourhoods {
+    pub(super) async fn of(
+        &self,
+        objects: &Objects,
+        namespace: &str,
+    ) -> kube::Result<Arc<Neighbourhood>> {
+        let mut last = self.0.lock().await;
+        if let Some(last) =
+            last.as_ref().filter(|it| it.namespace == namespace && it.read_at.elapsed() < FRESH)
+        {
+            return Ok(Arc::clone(last));
+        }
+        let (pod, set) = (ApiResource::erase::<Pod>(&()), BuiltinKind::ReplicaSet.api_resource());
+        // Pods first, so that each one's ReplicaSet is in the later list.
+        let pods = objects.list(&pod, Some(namespace), ListParams::default()).await?;
+        let sets: Vec<TargetObject> =
+            objects.list(&set, Some(namespace), ListParams::default()).await?;
+        let owned =
+            sets.iter().filter_map(|set| Some((set.name().to_owned(), set.controller()?.workload)));
+        let read = Neighbourhood {
+            namespace: namespace.to_owned(),
+            read_at: Instant::now(),
+            pods,
+            replica_sets: owned.collect(),
+        };
+        Ok(Arc::clone(last.insert(Arc::new(read))))
+    }
+}
+
+impl Neighbourhood {
+    /// The workload as core judges it, and as Prometheus is asked about it.
+    pub(super) fn place(&self, id: &TargetId, object: &TargetObject) -> (Target, Subject) {
+        let is_ours = |controller: &&WorkloadRef| {
+            **controller == id.workload
+                || BuiltinKind::of(controller) == Some(BuiltinKind::ReplicaSet)
+                    && self.replica_sets.get(&controller.name) == Some(&id.workload)
+        };
+        let (mut subject, mut pods) =
+            (Subject::new(&id.namespace, id.workload.clone()), Vec::new());
+        subject.selector = object.pod_selector();
+        for Neighbour { name, controller, state } in &self.pods {
+            if let Some(controller) = controller.as_ref().filter(is_ours) {
+                subject.pods.insert(name.clone());
+                subject.controllers.insert(controller.clone());
+                pods.extend(state.clone());
+            } else {
+                subject.strangers.insert(name.clone());
+            }
+        }
+        (object.with_pods(pods), subject)
+    }
+}
