@@ -55,6 +55,9 @@ recommender:
     maxUnavailable: 1
   # Lets it read usage from the kubelets, which it does if the cluster has no metrics API.
   kubeletAccess: false
+  # Lets it patch Deployments and StatefulSets, to copy the advice of recommendation rules to their
+  # annotations. RBAC cannot limit a patch to annotations.
+  annotateWorkloads: false
 
 # More recommenders, by the name that autoscalers give in spec.recommenders. Each takes the values
 # of `recommender`, and overrides any of them:

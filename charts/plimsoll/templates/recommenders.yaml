@@ -15,6 +15,9 @@
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
+{{- if eq .id "recommender" }}
+{{ include "plimsoll.recommendationRules" . }}
+{{- end }}
 {{- if .values.kubeletAccess }}
 - apiGroups: [""]
   resources: [nodes]
@@ -22,6 +25,24 @@
 - apiGroups: [""]
   resources: [nodes/metrics]
   verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* Only the default recommender runs recommendation rules. */}}
+{{- define "plimsoll.recommendationRules" -}}
+- apiGroups: [analysis.crane.io]
+  resources: [recommendationrules]
+  verbs: [get, list, patch]
+- apiGroups: [analysis.crane.io]
+  resources: [recommendations]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+{{- if .values.annotateWorkloads }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [patch]
 {{- end }}
 {{- end }}
 

@@ -106,6 +106,7 @@ pub fn every_option() -> Value {
         "grafanaDashboard": { "enabled": true },
     });
     values["recommender"]["kubeletAccess"] = true.into();
+    values["recommender"]["annotateWorkloads"] = true.into();
     values["admission"]["failurePolicy"] = "Fail".into();
     values["admission"]["timeoutSeconds"] = 3.into();
     values["admission"]["autoscaling"] = json!({ "enabled": true });
