@@ -13,6 +13,7 @@ mod lab;
 mod leaders;
 mod manifests;
 mod recommender;
+mod rules;
 mod targets;
 mod updater;
 mod valid_pods;
