@@ -18,6 +18,14 @@
 {{- if eq .id "recommender" }}
 {{ include "plimsoll.recommendationRules" . }}
 {{- end }}
+{{- $args := .values.extraArgs | default list }}
+{{- $source := include "plimsoll.flagValue" (dict "args" $args "flag" "usage-source") }}
+{{- $switch := include "plimsoll.flagValue" (dict "args" $args "flag" "use-external-metrics") }}
+{{- if or (eq $source "external") (not (has (lower $switch) (list "" "0" "f" "false"))) }}
+- apiGroups: [external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [list]
+{{- end }}
 {{- if .values.kubeletAccess }}
 - apiGroups: [""]
   resources: [nodes]
