@@ -27,6 +27,20 @@ fn a_daily_cycle_goes_on_from_the_last_sample_with_the_least_margin() {
 }
 
 #[test]
+fn a_noisy_week_of_minutes_with_office_hours_is_found_to_be_daily() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let point = |minute: i64| {
+        let (day, hour) = (minute / 1440, minute / 60 % 24);
+        let load = if (9..17).contains(&hour) { if day < 5 { 4.0 } else { 2.0 } } else { 1.0 };
+        (Timestamp::from_second(minute * 60).unwrap(), load * (0.8 + 0.4 * random.f64()))
+    };
+    let week: Vec<_> = (0..7 * 1440).map(point).collect();
+    let Forecast { period, points } = forecast(&week, SignedDuration::from_mins(1)).unwrap();
+    assert_eq!((period.as_hours(), points.len()), (24, week.len()));
+    assert!(points[13 * 60].1 > 1.5 * points[3 * 60].1);
+}
+
+#[test]
 fn growing_usage_earns_a_wider_margin() {
     let history = history(4, |day| daily(day) * 1.15_f64.powf(day.floor()));
     let first = forecast(&history, STEP).unwrap().points[0].1;
