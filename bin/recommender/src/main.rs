@@ -10,6 +10,7 @@ mod pass;
 mod publish;
 mod replicas;
 mod roster;
+mod rules;
 mod status;
 mod subjects;
 #[cfg(test)]
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
             .then(|| Prometheus::new(&flags.prometheus, &process.registry))
             .transpose()?;
         let recommender = Recommender::start(&flags, &process, &watches, prometheus.as_ref())?;
+        let recommender = rules::WithRules::new(recommender, &flags, &process, prometheus)?;
         let interval = flags.recommender_interval;
         run_passes(
             &process,

@@ -24,14 +24,12 @@
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
-{{- $args := .values.extraArgs | default list }}
-{{- $source := include "plimsoll.flagValue" (dict "args" $args "flag" "usage-source") }}
-{{- $switch := include "plimsoll.flagValue" (dict "args" $args "flag" "use-external-metrics") }}
-{{- if or (eq $source "external") (not (has (lower $switch) (list "" "0" "f" "false"))) }}
-- apiGroups: [external.metrics.k8s.io]
-  resources: ["*"]
-  verbs: [list]
+{{- if eq .id "recommender" }}
+{{ include "plimsoll.recommendationRules" . }}
 {{- end }}
+- apiGroups: [custom.metrics.k8s.io, external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [get, list]
 {{- if .values.kubeletAccess }}
 - apiGroups: [""]
   resources: [nodes]
@@ -39,6 +37,24 @@
 - apiGroups: [""]
   resources: [nodes/metrics]
   verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* Only the default recommender runs recommendation rules. */}}
+{{- define "plimsoll.recommendationRules" -}}
+- apiGroups: [analysis.crane.io]
+  resources: [recommendationrules]
+  verbs: [get, list, patch]
+- apiGroups: [analysis.crane.io]
+  resources: [recommendations]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+{{- if .values.annotateWorkloads }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [patch]
 {{- end }}
 {{- end }}
 

@@ -13,13 +13,14 @@ const API_APPROVAL: &str = "https://github.com/kubernetes/kubernetes/pull/63797"
 
 /// Each CRD as a JSON object.
 pub fn custom_resource_definitions() -> Vec<Value> {
-    vec![
+    let autoscaling = [
         with_retired_version(approved(plain(json!(VerticalPodAutoscaler::crd())))),
         with_retired_version(approved(checkpoint(json!(VerticalPodAutoscalerCheckpoint::crd())))),
         approved(plain(json!(MultidimPodAutoscaler::crd()))),
         approved(checkpoint(json!(MultidimPodAutoscalerCheckpoint::crd()))),
         plain(json!(EffectiveVerticalPodAutoscaler::crd())),
-    ]
+    ];
+    autoscaling.into_iter().chain(crate::rules::definitions()).collect()
 }
 
 fn plain(mut crd: Value) -> Value {
@@ -54,7 +55,7 @@ fn with_retired_version(mut crd: Value) -> Value {
 }
 
 /// Drops what the derives add beyond the schemas that other owners of these CRDs publish.
-fn conform(node: &mut Value, nullable_times: bool) {
+pub(crate) fn conform(node: &mut Value, nullable_times: bool) {
     match node {
         Value::Object(fields) => {
             let is_time = fields.get("format").is_some_and(|format| format == "date-time");

@@ -12,6 +12,7 @@ mod metadata;
 pub mod pod;
 mod quantity;
 pub mod replica_goal;
+pub mod rules;
 pub mod workload;
 
 pub use crd::custom_resource_definitions;

@@ -98,6 +98,11 @@ impl Process {
         })
     }
 
+    /// A client with a rate limit of its own, for work that must not use up the passes'.
+    pub fn separate_client(&self, qps: f64) -> anyhow::Result<Client> {
+        client::connect(self.config.clone(), qps, qps)
+    }
+
     /// What `/readyz` answers.
     pub fn set_ready(&self, ready: bool) {
         self.health.set_ready(ready);

@@ -8,11 +8,13 @@
 
 mod autoscaler;
 pub mod fit;
+pub mod forecast;
 pub mod learn;
 mod pod;
 mod quantity;
 mod recommendation;
 pub mod replicas;
+pub mod report;
 mod resource;
 pub mod update;
 

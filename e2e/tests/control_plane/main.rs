@@ -19,6 +19,7 @@ mod other_kinds;
 mod prometheus;
 mod recommender;
 mod replica_parity;
+mod rules;
 mod targets;
 mod updater;
 mod valid_pods;

@@ -11,7 +11,7 @@ use crate::{
     recommender::{TARGET, USAGE},
 };
 
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// Says that the test is skipped if there is none.
 pub fn folder() -> Option<PathBuf> {
@@ -25,7 +25,7 @@ pub fn folder() -> Option<PathBuf> {
 }
 
 /// Without the words for people, and the fields that every object has.
-fn structure(value: &Value) -> Value {
+pub fn structure(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let is_prose = |key: &str, value: &Value| {

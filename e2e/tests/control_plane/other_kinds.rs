@@ -46,8 +46,13 @@ fn components_run_without_these_kinds_and_take_them_up_when_they_come() {
     apply(&space, &repository("examples/multidim.yaml"));
     apply(&space, &repository("examples/effective.yaml"));
     eventually("more replicas", || (space.pods("shop").len() > 2).then_some(()));
-    let space = space.of_kind(EVPAS);
-    assert_eq!(space.await_target("reports").0, 459);
+    let cpu = || {
+        space.try_get(EVPAS, "reports")?["status"]["recommendation"]["containerRecommendations"][0]
+            ["target"]
+            .get("cpu")
+            .cloned()
+    };
+    assert_eq!(eventually("a target", cpu), "459m");
 }
 
 #[test]

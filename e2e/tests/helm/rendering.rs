@@ -68,19 +68,17 @@ fn a_component_that_is_off_leaves_nothing_behind_and_changes_no_other() {
 }
 
 #[test]
-fn external_metrics_are_granted_only_where_they_are_the_usage_source() {
-    for (arguments, granted) in [
-        (json!([]), false),
-        (json!(["--use-external-metrics=false"]), false),
-        (json!(["--use-external-metrics", "--v=1"]), true),
-        (json!(["--usage-source=external"]), true),
-    ] {
-        let chart = Objects::render(&json!({ "recommender": { "extraArgs": arguments } }));
-        let mut rules =
-            chart.of_kind("ClusterRole").filter_map(|role| role["rules"].as_array()).flatten();
-        let for_usage = json!({ "apiGroups": ["external.metrics.k8s.io"], "resources": ["*"], "verbs": ["list"] });
-        assert_eq!(rules.any(|rule| *rule == for_usage), granted, "{arguments}");
-    }
+fn the_only_wildcards_are_for_scale_and_for_reading_metrics() {
+    let chart = Objects::render(&json!({}));
+    let rules = chart.of_kind("ClusterRole").filter_map(|role| role["rules"].as_array()).flatten();
+    let wildcards: Vec<_> = rules
+        .filter(|rule| rule.to_string().contains('*') && rule["resources"] != json!(["*/scale"]))
+        .collect();
+    let groups = ["custom.metrics.k8s.io", "external.metrics.k8s.io"];
+    assert_eq!(
+        wildcards,
+        [&json!({ "apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"] })]
+    );
 }
 
 #[test]

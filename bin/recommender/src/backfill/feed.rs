@@ -6,7 +6,7 @@ use plimsoll_core::{
 };
 use plimsoll_usage::prometheus::{ContainerUsage, WorkloadUsage};
 
-use crate::roster::Served;
+use crate::roster::{Served, container_names};
 
 /// Returns how many samples were taken in.
 pub(super) fn feed(
@@ -14,7 +14,7 @@ pub(super) fn feed(
     usage: &WorkloadUsage,
     settings: &HistorySettings,
 ) -> usize {
-    let running = served.running();
+    let running = container_names(&served.pods);
     let sized = |each: &&ContainerUsage| running.is_empty() || running.contains(&*each.container);
     // A pod's samples count only in order. If newer ones are in already, its past goes by a name
     // that no pod can have.

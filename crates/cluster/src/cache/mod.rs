@@ -11,7 +11,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{LimitRange, Pod};
-use kube::core::{ApiResource, Selector, SelectorExt};
+use kube::core::{ApiResource, SelectorExt};
 use plimsoll_api::{
     Labels, LimitRangeObject, Owner,
     autoscaler::StoredAutoscaler,
@@ -88,11 +88,6 @@ impl Cache {
         model: &Autoscaler,
     ) -> Result<Arc<Workload>, TargetError> {
         self.owners.check_target(&stored.namespace, &stored.target(model)).await
-    }
-
-    /// What a workload selects its pods by.
-    pub async fn selector(&self, namespace: &str, workload: &Owner) -> Option<Selector> {
-        self.owners.chain(namespace, workload).await.ok()?.selector_of_first().cloned()
     }
 
     /// The groups of pods that some autoscaler claims.
