@@ -110,13 +110,8 @@ impl Webhook {
             return Ok(Answer::default());
         };
         debug!(namespace, autoscaler = model.name, controller = %controller.workload, "sizing a pod");
-        let patch = patch::for_pod(
-            &pod,
-            json,
-            model,
-            &stored.recommendation,
-            &self.constraints.of(namespace),
-        );
+        let patch =
+            patch::for_pod(&pod, json, model, stored.in_force(), &self.constraints.of(namespace));
         Ok(Answer { patch, ..Answer::default() })
     }
 

@@ -1,7 +1,5 @@
 //! From each autoscaler's history to its status.
 
-use std::cmp::Reverse;
-
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use plimsoll_api::{
@@ -10,7 +8,7 @@ use plimsoll_api::{
 };
 use plimsoll_cluster::cache::{Horizontals, OwnerError, TargetError};
 use plimsoll_core::{
-    Amounts, Autoscaler, Phase, Recommendation, UpdateMode,
+    Amounts, Autoscaler, Phase, UpdateMode,
     learn::{
         Advice, Coupling, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend,
     },
@@ -80,8 +78,7 @@ impl Publisher {
 
     /// Also names what sets the replicas from utilisation, if anything does.
     fn advise(&self, served: &mut Served, now: Timestamp) -> (Advice, String) {
-        let none = Recommendation::default();
-        let published = if served.status_is_void() { &none } else { &served.stored.recommendation };
+        let published = served.stored.in_force();
         let model = served.stored.model.as_ref().ok();
         // A stabilised target waits for its cooldowns, which are in the checkpoints.
         let Some(autoscaler) =
@@ -93,16 +90,14 @@ impl Publisher {
             );
         };
         let (coupling, counted_by) = self.coupling(served, autoscaler).unzip();
-        let mut pods: Vec<_> =
-            served.pods.values().filter(|pod| pod.state.phase != Phase::Terminating).collect();
-        pods.sort_by_key(|pod| Reverse((pod.created_at, &pod.name)));
+        let pods = served
+            .pods
+            .values()
+            .map(|pod| &pod.state)
+            .filter(|pod| pod.phase != Phase::Terminating);
         let template =
             if served.stored.kind == Kind::Effective { served.template() } else { Vec::new() };
-        let workload = &WorkloadFacts {
-            template: &template,
-            coupling,
-            pods: pods.iter().map(|pod| &pod.state).collect(),
-        };
+        let workload = &WorkloadFacts { template: &template, coupling, pods: pods.collect() };
 
         served.history.observe_published(autoscaler, published, workload, &self.history, now);
         let running = &container_names(&served.pods);

@@ -14,7 +14,7 @@ use plimsoll_api::{
 };
 use plimsoll_cluster::cache::{Cache, Pods, TargetError};
 use plimsoll_core::{
-    Phase, Recommendation, WorkloadRef,
+    Phase, WorkloadRef,
     learn::{HistorySettings, WorkloadHistory},
     most_are_failing,
 };
@@ -38,8 +38,6 @@ pub(crate) struct Served {
     pub(crate) ledger: Option<Ledger>,
     pub(crate) backfill: Progress,
     learned_from: Option<WorkloadRef>,
-    /// The recommendation for an earlier target, until the status no longer holds it.
-    void: Option<Recommendation>,
 }
 
 impl Roster {
@@ -114,35 +112,27 @@ impl Served {
             history: WorkloadHistory::default(),
             ledger: None,
             backfill: Progress::default(),
-            void: None,
         }
     }
 
     /// One workload's history says nothing of another, so a new target starts from nothing.
     fn continue_as(self, stored: Arc<StoredAutoscaler>) -> Self {
-        let Self { history, mut ledger, backfill, learned_from, void, .. } = self;
+        let Self { history, mut ledger, backfill, learned_from, .. } = self;
         let fresh = Self::new(stored);
         if learned_from.is_some()
             && fresh.learned_from.is_some()
             && learned_from != fresh.learned_from
         {
             ledger.iter_mut().for_each(Ledger::discard_all);
-            return Self { ledger, void: Some(fresh.stored.recommendation.clone()), ..fresh };
+            return Self { ledger, ..fresh };
         }
-        let void = void.filter(|void| *void == fresh.stored.recommendation);
         Self {
             history,
             ledger,
             backfill,
             learned_from: learned_from.or(fresh.learned_from),
-            void,
             ..fresh
         }
-    }
-
-    /// Whether the stored recommendation is still the one for an earlier target.
-    pub(crate) fn status_is_void(&self) -> bool {
-        self.void.is_some()
     }
 
     pub(crate) fn managed(&self) -> Option<&ManagedPods> {

@@ -1,5 +1,6 @@
 //! The updater: evicts pods whose requests are out of range, so that admission sizes their replacements.
 
+mod evictions;
 mod flags;
 mod metrics;
 mod pass;

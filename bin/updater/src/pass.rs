@@ -1,6 +1,6 @@
 //! One pass: plan, then evict as far as every limit allows.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use governor::{DefaultDirectRateLimiter, RateLimiter};
 use jiff::{SignedDuration, Timestamp};
@@ -26,6 +26,7 @@ use tokio::{
 use tracing::{debug, info};
 
 use crate::{
+    evictions::Evictions,
     flags::Flags,
     metrics::Metrics,
     plan::{Candidate, Plan, Rules, is_live, is_scaling},
@@ -49,9 +50,7 @@ pub(crate) struct Updater {
     /// Until the first pass starts it.
     scaler: Option<Scaler>,
     scaling: Option<AbortHandle>,
-
-    /// The pods that were evicted and that the cache still shows as live.
-    evicted: Vec<Arc<KnownPod>>,
+    evictions: Evictions,
 }
 
 impl Pass for Updater {
@@ -60,12 +59,11 @@ impl Pass for Updater {
             self.scaling = Some(spawn_vital("the scaler", scaler.run()));
         }
         let mut timer = self.metrics.steps.start();
-        self.evicted.retain(|pod| current(&self.pods, pod).is_some());
+        self.evictions.tidy(|pod| current(&self.pods, pod).is_some());
         let groups = self.cache.claimed_groups(&self.pods).await;
         timer.step("ListPods");
-        let evicted: HashSet<String> = self.evicted.iter().map(|pod| pod.uid.clone()).collect();
         let mut plan =
-            Plan::new(&groups, &evicted, &self.constraints, &self.rules, Timestamp::now());
+            Plan::new(&groups, &self.evictions, &self.constraints, &self.rules, Timestamp::now());
         timer.step("FilterPods");
 
         let candidates = std::mem::take(&mut plan.candidates);
@@ -134,7 +132,7 @@ impl Updater {
             constraints: Constraints::start(watches),
             events: events(),
             metrics: Metrics::new(&process.registry)?,
-            evicted: Vec::new(),
+            evictions: Evictions::default(),
         })
     }
 
@@ -179,7 +177,7 @@ impl Updater {
         match self.evict(&pod).await {
             Ok(()) => {
                 plan.note_eviction(candidate);
-                self.evicted.push(pod);
+                self.evictions.note(pod, candidate.desired);
                 self.metrics.count_eviction(candidate, tally);
                 self.announce(candidate).await;
                 Ok(())
@@ -209,7 +207,7 @@ impl Updater {
                 let (surroundings, now) = (self.constraints.of(&pod.namespace), Timestamp::now());
                 let again = assess(
                     &pod.state,
-                    &stored.recommendation,
+                    stored.in_force(),
                     model,
                     &surroundings,
                     &self.rules.settings,

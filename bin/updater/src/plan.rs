@@ -1,9 +1,6 @@
 //! The pods that should be replaced, most urgent first.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{
@@ -17,7 +14,7 @@ use plimsoll_core::{
     update::{Allowance, Assessment, Headcount, Trigger, UpdateSettings, assess},
 };
 
-use crate::skip::Skip;
+use crate::{evictions::Evictions, skip::Skip};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -40,6 +37,8 @@ pub(crate) struct Candidate {
     pub(crate) pod: Arc<KnownPod>,
     pub(crate) autoscaler: Arc<StoredAutoscaler>,
     pub(crate) trigger: Trigger,
+    /// How many pods its controller wants.
+    pub(crate) desired: u32,
     assessment: Assessment,
     mode: UpdateMode,
     min_replicas: u32,
@@ -57,35 +56,31 @@ pub(crate) struct Tally {
 }
 
 impl Plan {
-    /// `evicted` holds the UIDs of pods whose eviction the cache may not show yet.
     pub(crate) fn new(
         groups: &[PodGroup],
-        evicted: &HashSet<String>,
+        evictions: &Evictions,
         constraints: &Constraints,
         rules: &Rules,
         now: Timestamp,
     ) -> Self {
         let mut plan = Self::default();
         for group in groups {
-            let live: Vec<_> = group
-                .pods
-                .iter()
-                .filter(|pod| is_live(pod) && !evicted.contains(&pod.uid))
-                .collect();
-            let Some(surroundings) = live.first().map(|pod| constraints.of(&pod.namespace)) else {
-                continue;
-            };
+            let live: Vec<_> =
+                group.pods.iter().filter(|pod| is_live(pod) && !evictions.contains(pod)).collect();
+            let Some(first) = live.first() else { continue };
+            let surroundings = constraints.of(&first.namespace);
             let in_phase =
                 |phase| live.iter().filter(|pod| pod.state.phase == phase).count() as u32;
             let (running, pending) = (in_phase(Phase::Running), in_phase(Phase::Pending));
             // A controller that names no count, or whose count is only cached, wants at least the pods it has.
-            let builtin = live
-                .iter()
-                .filter_map(|pod| pod.controller.as_ref())
-                .any(|owner| BuiltinKind::of(&owner.workload).is_some());
+            let builtin =
+                first.controller.iter().any(|owner| BuiltinKind::of(&owner.workload).is_some());
             let desired = match group.claims.desired {
                 Some(desired) if builtin => desired,
-                cached => cached.unwrap_or(0).max(group.pods.len() as u32),
+                cached => cached
+                    .unwrap_or(0)
+                    .max(group.pods.len() as u32)
+                    .max(evictions.size_before(first)),
             };
             plan.allowances
                 .push(Allowance::new(Headcount { desired, running, pending }, rules.tolerance));
@@ -104,7 +99,7 @@ impl Plan {
                 tally.controlled += 1;
                 let assessment = assess(
                     &pod.state,
-                    &stored.recommendation,
+                    stored.in_force(),
                     model,
                     &surroundings,
                     &rules.settings,
@@ -114,6 +109,7 @@ impl Plan {
                     pod: Arc::clone(pod),
                     autoscaler: Arc::clone(stored),
                     trigger,
+                    desired,
                     assessment,
                     mode: model.mode,
                     min_replicas: model.min_replicas.unwrap_or(rules.min_replicas),
@@ -143,9 +139,6 @@ impl Plan {
         }
         if matches!(candidate.mode, UpdateMode::InPlace | UpdateMode::InPlaceOrRecreate) {
             return Err(Skip::InPlaceMode(candidate.mode.name()));
-        }
-        if candidate.autoscaler.status_is_outdated() {
-            return Err(Skip::StatusOutdated);
         }
         if candidate.scaling {
             return Err(Skip::Scaling);

@@ -24,8 +24,8 @@ pub(crate) struct Scaler {
     horizontals: Horizontals,
     events: Events,
     period: Duration,
-    /// By UID: the version of the status that was acted on, and when to try again if that failed.
-    tried: HashMap<String, (String, Option<Instant>)>,
+    /// By UID: the decision that was acted on, and when to try again if that failed.
+    tried: HashMap<String, (Option<ReplicaStatus>, Option<Instant>)>,
 }
 
 impl Scaler {
@@ -49,8 +49,8 @@ impl Scaler {
         loop {
             let mut due = self.cache.autoscalers().of_kind(Kind::Multidim);
             due.retain(|stored| self.wanted(stored).is_some());
-            self.tried.retain(|uid, (version, _)| {
-                due.iter().any(|stored| (&stored.uid, &stored.resource_version) == (uid, &*version))
+            self.tried.retain(|uid, (decision, _)| {
+                due.iter().any(|stored| (&stored.uid, &stored.replicas) == (uid, &*decision))
             });
             due.retain(|stored| {
                 self.tried
@@ -67,7 +67,7 @@ impl Scaler {
                 self.tried.insert(
                     stored.uid.clone(),
                     (
-                        stored.resource_version.clone(),
+                        stored.replicas.clone(),
                         failure.is_some().then(|| Instant::now() + RETRY_DELAY),
                     ),
                 );
@@ -90,7 +90,7 @@ impl Scaler {
     /// The change that the status asks for, if this autoscaler may make it. A workload at zero stays there.
     fn wanted(&self, stored: &StoredAutoscaler) -> Option<(u32, u32)> {
         let (model, &ReplicaStatus { current, desired, .. }) =
-            (stored.model.as_ref().ok()?, stored.replicas.as_ref()?);
+            (stored.model.as_ref().ok()?, stored.replicas_in_force()?);
         let goal = model
             .replica_goal
             .as_ref()

@@ -10,8 +10,6 @@ pub(crate) enum Skip {
         "mode {0} asks for an in-place resize, which Plimsoll does not do; only new pods are sized"
     )]
     InPlaceMode(&'static str),
-    #[error("the recommender has not yet seen the latest change to the autoscaler")]
-    StatusOutdated,
     #[error("the webhook skips this namespace, which is its own")]
     NamespaceSkipped,
     #[error("the number of replicas is changing")]
@@ -36,7 +34,6 @@ impl Skip {
         match self {
             Self::Ignored => "PodIgnored",
             Self::InPlaceMode(_) => "InPlaceResizeSkipped",
-            Self::StatusOutdated => "RecommendationOutdated",
             Self::NamespaceSkipped => "NamespaceSkipped",
             Self::Scaling => "ReplicasChanging",
             Self::EvictionRequirements => "EvictionRequirementsUnmet",

@@ -9,7 +9,7 @@ use plimsoll_core::{
     Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec,
     replicas::{Readiness, ReadyStatus, ReplicaPod},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     Labels, Owner,
@@ -92,6 +92,7 @@ struct ContainerStatus {
 
 #[derive(Debug, Default, Deserialize)]
 struct State {
+    running: Option<IgnoredAny>,
     terminated: Option<Termination>,
 }
 
@@ -212,7 +213,7 @@ impl PodObject {
                 requests: resources.requests,
                 memory_limit: resources.limits.amounts().memory,
                 last_oom,
-                failing: status.is_some_and(|status| !status.ready && status.restart_count > 0),
+                failing: status.is_some_and(ContainerStatus::is_failing),
             });
         }
         if let Some(annotations) = &self.metadata.annotations {
@@ -253,6 +254,13 @@ impl Status {
             _ => ReadyStatus::Unknown,
         };
         Some(Readiness { status, since: ready.last_transition_time })
+    }
+}
+
+impl ContainerStatus {
+    /// A container that restarted once and now fails its probe is more likely overloaded than broken.
+    fn is_failing(&self) -> bool {
+        !self.ready && self.restart_count >= if self.state.running.is_some() { 3 } else { 1 }
     }
 }
 

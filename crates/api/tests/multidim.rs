@@ -132,3 +132,36 @@ fn the_first_format_of_the_replica_history_opens_whole() {
     );
     assert_eq!(rewritten, serde_json::from_str::<Value>(json).unwrap());
 }
+
+#[test]
+fn a_named_entry_in_one_place_keeps_what_the_other_says_of_all_containers() {
+    let all = json!({ "containerName": "*", "controlledResources": ["memory"], "maxAllowed": { "cpu": 1, "memory": "1Gi" } });
+    let named = json!({ "name": "app", "requests": { "maxAllowed": { "memory": "4Gi" } } });
+    let model = model(
+        json!({ "resourcePolicy": { "containerPolicies": [all] }, "constraints": { "container": [named] } }),
+    );
+    let app = model.policy("app");
+    assert_eq!(
+        (app.controlled.cpu, app.max_allowed.cpu, app.max_allowed.memory),
+        (false, Some(1000), Some(4 << 30))
+    );
+    assert_eq!(model.policy("other").max_allowed.memory, Some(1 << 30));
+}
+
+#[test]
+fn a_status_is_void_from_a_change_of_target_until_it_is_written_again() {
+    let stored = |target: &str, desired: u32| {
+        let recommendation = json!({ "containerRecommendations": [{ "containerName": "app", "target": { "cpu": 1 } }] });
+        let status = json!({ "currentReplicas": 3, "desiredReplicas": desired, "recommendation": recommendation });
+        let object = json!({ "spec": { "scaleTargetRef": { "kind": "Deployment", "name": target } }, "status": status });
+        serde_json::from_str::<AutoscalerObject>(&object.to_string())
+            .unwrap()
+            .into_stored(Kind::Multidim, Default::default())
+    };
+    let unchanged = stored("old", 6).succeeding(Some(&stored("old", 6)));
+    let retargeted = stored("new", 6).succeeding(Some(&unchanged));
+    let counted = stored("new", 4).succeeding(Some(&retargeted));
+    let in_force = [unchanged, retargeted, counted]
+        .map(|each| (each.in_force().containers.len(), each.replicas_in_force().is_some()));
+    assert_eq!(in_force, [(1, true), (0, false), (0, true)]);
+}

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     Amounts, PerResource, Resource,
-    learn::{EstimatorSource, RankedEstimator, Stabilisation},
+    learn::{RankedEstimator, Stabilisation},
     replicas::ReplicaGoal,
 };
 
@@ -148,21 +148,6 @@ impl Autoscaler {
         named
             .or_else(|| policies.rev().find(|(name, _)| name == "*"))
             .map_or(&DEFAULT_POLICY, |(_, policy)| policy)
-    }
-
-    /// Whether an external estimator gives this very estimate.
-    pub(crate) fn is_external_estimate(
-        &self,
-        container: &str,
-        resource: Resource,
-        estimate: Option<i64>,
-    ) -> bool {
-        self.estimators.iter().any(|estimator| match &estimator.source {
-            EstimatorSource::External(given) => {
-                given.container(container).is_some_and(|given| given.target[resource] == estimate)
-            }
-            _ => false,
-        })
     }
 }
 

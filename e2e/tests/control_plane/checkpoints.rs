@@ -219,14 +219,14 @@ fn a_new_target_inherits_neither_history_nor_evictions() {
     let recommender = space.start("recommender", &[]);
     assert_eq!(space.await_target("web"), RESTORED);
 
+    let updater = space.start("updater", &["--use-admission-controller-status=false"]);
     recommender.signal("STOP");
     space.patch(
         "VerticalPodAutoscaler",
         "web",
         json!({ "spec": { "targetRef": { "name": "other" } } }),
     );
-    let updater = space.start("updater", &["--use-admission-controller-status=false"]);
-    space.await_event("RecommendationOutdated");
+    updater.await_passes(2);
     recommender.signal("CONT");
     eventually("the old recommendation to go", || {
         (space.target("web") == (None, None)).then_some(())

@@ -180,7 +180,10 @@ impl Counter {
         let goal = self.goal(stored, model)?;
         let selector =
             scale.selector.as_ref().map_err(|error| ("InvalidSelector", error.to_string()))?;
-        if most_are_failing(pods.iter().map(|pod| &pod.state)) {
+        let current = scale.desired.unwrap_or(0);
+        if (goal.min..=goal.max).contains(&current)
+            && most_are_failing(pods.iter().map(|pod| &pod.state))
+        {
             return Err((
                 "MostPodsFailing",
                 "most pods are crashing, so the load on the rest says nothing about the count"
@@ -191,10 +194,7 @@ impl Counter {
         let known = usage.as_deref().map(|pods| KnownUsage { pods, window: self.usage_window });
         let readings = &self.metrics.read(&stored.namespace, selector, goal, known).await;
 
-        let (current, pods) = (
-            scale.desired.unwrap_or(0),
-            pods.iter().map(|pod| pod.for_replicas()).collect::<Vec<_>>(),
-        );
+        let pods: Vec<_> = pods.iter().map(|pod| pod.for_replicas()).collect();
         let observation = Observation {
             spec_replicas: current,
             status_replicas: scale.counted,

@@ -59,6 +59,10 @@ impl ConditionType {
         Self::SharedWithReplicas,
     ];
 
+    pub(super) fn within(self, conditions: &[Condition]) -> Option<&Condition> {
+        conditions.iter().find(|condition| condition.kind == self.name())
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::AbleToScale => "AbleToScale",
@@ -100,7 +104,10 @@ pub(super) fn merge(
     let own = findings.iter().map(|finding| {
         let (kind, status) = (finding.kind.name(), if finding.holds { "True" } else { "False" });
         let before = stored.iter().find(|stored| stored.kind == kind && stored.status == status);
-        // Crane's schema demands both words, and the MultidimPodAutoscaler's has no generation.
+        // Another's CRD for the MultidimPodAutoscaler drops the generation, which is no cause to write again.
+        let dropped = api == Kind::Multidim
+            && before.is_some_and(|before| before.observed_generation.is_none());
+        // Crane's schema demands both words.
         let demanded = |fallback: &str| (api == Kind::Effective).then(|| fallback.to_owned());
         Condition {
             kind: kind.to_owned(),
@@ -110,7 +117,7 @@ pub(super) fn merge(
                 .or(Some(Time(now))),
             reason: finding.reason.map(str::to_owned).or_else(|| demanded(kind)),
             message: finding.message.clone().or_else(|| demanded("")),
-            observed_generation: generation.filter(|_| api != Kind::Multidim),
+            observed_generation: generation.filter(|_| !dropped),
         }
     });
     let mut merged: Vec<Condition> = stored.iter().filter(stays).cloned().chain(own).collect();

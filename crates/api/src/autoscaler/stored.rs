@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{
-    FieldError, Invalid, Kind,
+    ConditionType, FieldError, Invalid, Kind,
     check::Checker,
     conditions::Condition,
     evpa::{self, EstimatorStatus},
@@ -72,13 +72,17 @@ pub struct StoredAutoscaler {
     pub name: String,
     pub uid: String,
     pub generation: Option<i64>,
-    pub resource_version: String,
+    pub(super) resource_version: String,
     pub created_at: Option<Timestamp>,
     pub model: Result<Autoscaler, Invalid>,
     /// The API version in which to read the target.
     pub target_api_version: String,
     pub recommendation: Recommendation,
     pub replicas: Option<ReplicaStatus>,
+    /// Its kind and name, valid or not.
+    target_ref: Option<(String, String)>,
+    size_is_void: bool,
+    count_is_void: bool,
     recommenders: Vec<String>,
     pub(super) conditions: Vec<Condition>,
     pub(super) observed_generation: Option<i64>,
@@ -114,6 +118,9 @@ impl AutoscalerObject {
             resource_version: self.metadata.resource_version,
             created_at: self.metadata.creation_timestamp,
             model,
+            target_ref: target.map(|target| (target.kind.clone(), target.name.clone())),
+            size_is_void: false,
+            count_is_void: false,
             target_api_version: target
                 .and_then(|target| target.api_version.clone())
                 .unwrap_or_default(),
@@ -228,9 +235,32 @@ impl StoredAutoscaler {
         }
     }
 
-    /// Whether the status is known to answer an earlier spec, which may have had another target.
-    pub fn status_is_outdated(&self) -> bool {
-        self.observed_generation.is_some() && self.observed_generation < self.generation
+    /// Takes the place of `previous`. After a change of target, the parts of the status that have
+    /// not been written since are about another workload, and so void.
+    pub fn succeeding(mut self, previous: Option<&Self>) -> Self {
+        if let Some(previous) = previous.filter(|previous| previous.uid == self.uid) {
+            let retargeted = previous.target_ref != self.target_ref;
+            let same = |kind: ConditionType| {
+                kind.within(&self.conditions) == kind.within(&previous.conditions)
+            };
+            let same_size = self.recommendation == previous.recommendation
+                && same(ConditionType::RecommendationProvided);
+            let same_count = self.replicas == previous.replicas && same(ConditionType::AbleToScale);
+            self.size_is_void = (retargeted || previous.size_is_void) && same_size;
+            self.count_is_void = (retargeted || previous.count_is_void) && same_count;
+        }
+        self
+    }
+
+    /// The recommendation, unless it is for an earlier target.
+    pub fn in_force(&self) -> &Recommendation {
+        static NONE: Recommendation = Recommendation { containers: Vec::new() };
+        if self.size_is_void { &NONE } else { &self.recommendation }
+    }
+
+    /// The decision on replicas, unless it is for an earlier target.
+    pub fn replicas_in_force(&self) -> Option<&ReplicaStatus> {
+        self.replicas.as_ref().filter(|_| !self.count_is_void)
     }
 
     /// The target of this autoscaler's `model`.

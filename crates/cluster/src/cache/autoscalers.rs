@@ -23,9 +23,14 @@ impl Autoscalers {
                 stored.model.as_ref().ok().map(|model| &model.target)
             });
             let watches = if kind == Kind::Vertical { watches.clone() } else { watches.optional() };
-            watches.fill(store, kind.api_resource(), "", move |object: AutoscalerObject, _| {
-                Some(object.into_stored(kind, gates))
-            })
+            watches.fill(
+                store,
+                kind.api_resource(),
+                "",
+                move |object: AutoscalerObject, arrival| {
+                    Some(object.into_stored(kind, gates).succeeding(arrival.previous))
+                },
+            )
         }))
     }
 

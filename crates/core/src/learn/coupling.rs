@@ -36,37 +36,52 @@ impl Coupling {
         covering.map(|&(.., percent)| f64::from(percent.max(1)) / 100.0).reduce(f64::min)
     }
 
-    /// The request for a container that has `present` and uses `usage`.
+    /// The request for a container that uses `usage`, and was last told to have `published`.
     pub(super) fn request(
         &self,
         resource: Resource,
         fraction: f64,
-        present: i64,
+        present: Requests,
+        published: Option<i64>,
         usage: Option<i64>,
     ) -> (i64, Stance) {
-        let Some(usage) = usage else { return (present, Stance::Held) };
-        let right = (usage as f64 / fraction) as i64;
-        let off_by = |amount: i64| amount as f64 / present as f64 - 1.0;
+        let Some(usage) = usage else { return (present.typical, Stance::Held) };
+        let is_memory = resource == Resource::Memory;
+        // Memory cannot be throttled, so it is never sized below its peaks.
+        let right = (usage as f64 / if is_memory { fraction.min(1.0) } else { fraction }) as i64;
+        let off = |amount: i64, from: i64| amount as f64 / from.max(1) as f64 - 1.0;
+        let steady = published
+            .filter(|&published| off(right, published).abs() <= DEAD_BAND)
+            .unwrap_or(right);
         // More replicas do not save a container that outgrows its memory.
-        let outgrown = resource == Resource::Memory && off_by(usage) > DEAD_BAND;
-        if outgrown
-            || (self.at_max && off_by(right) > DEAD_BAND)
-            || (self.at_min && off_by(right) < -DEAD_BAND)
-        {
-            (right, Stance::Sized)
+        let outgrown = is_memory && off(usage, present.least) > DEAD_BAND;
+        if outgrown || (self.at_max && off(right, present.least) > DEAD_BAND) {
+            (steady.max(present.typical), Stance::Sized)
+        } else if self.at_min && off(right, present.most) < -DEAD_BAND {
+            (steady.min(present.typical), Stance::Sized)
         } else {
-            (present, Stance::Held)
+            (present.typical, Stance::Held)
         }
     }
 }
 
-/// The request that a workload is at: the published target if any pod has it, else the newest pod's.
-///
-/// So a target that reached no pod is forgotten, and one pod that missed the webhook moves nothing.
-pub(super) fn present_request(
-    published: Option<i64>,
-    mut newest_first: impl Iterator<Item = i64> + Clone,
-) -> Option<i64> {
-    let applied = published.filter(|&target| newest_first.clone().any(|request| request == target));
-    applied.or(newest_first.next()).or(published).filter(|&request| request > 0)
+/// What a workload's pods request of one resource.
+#[derive(Clone, Copy)]
+pub(super) struct Requests {
+    pub(super) least: i64,
+    /// The median, so that a size which reached few pods is forgotten.
+    pub(super) typical: i64,
+    pub(super) most: i64,
+}
+
+impl Requests {
+    pub(super) fn of(requests: impl Iterator<Item = i64>) -> Option<Self> {
+        let mut requests: Vec<i64> = requests.filter(|&request| request > 0).collect();
+        requests.sort_unstable();
+        Some(Self {
+            least: *requests.first()?,
+            typical: *requests.get(requests.len() / 2)?,
+            most: *requests.last()?,
+        })
+    }
 }

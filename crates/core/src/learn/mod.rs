@@ -16,8 +16,8 @@ mod workload;
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use coupling::{Coupling, Stance};
 pub use effective::{
-    Changes, Estimate, EstimatorSource, PercentileSpec, RankedEstimator, SavedEffectiveState,
-    ScalingRule, Stabilisation,
+    Changes, Estimate, EstimatorSource, Origin, PercentileSpec, RankedEstimator,
+    SavedEffectiveState, ScalingRule, Stabilisation,
 };
 pub use histogram::{HistogramError, SavedHistogram};
 pub use linear::{LinearHistogram, LinearShape};

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    ContainerHistory, Coupling, Estimate, EstimationSettings, Stabilisation, Stance,
+    ContainerHistory, Coupling, Estimate, EstimationSettings, Origin, Stabilisation, Stance,
     WorkloadHistory,
-    coupling::present_request,
+    coupling::Requests,
     effective::{estimates, merge},
     figures::Figures,
     settings::DAY,
@@ -33,7 +33,6 @@ pub struct WorkloadFacts<'a> {
     /// The requests in its pod template, by container.
     pub template: &'a [(String, Amounts)],
     pub coupling: Option<Coupling>,
-    /// Newest first.
     pub pods: Vec<&'a Pod>,
 }
 
@@ -148,7 +147,7 @@ impl Cell<'_> {
         let figures = match coupled {
             None => self.round(figures),
             Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
-            Some((request, Stance::Held)) => self.round(figures).pinned_to(Some(request)),
+            Some((request, Stance::Held)) => self.hold(self.round(figures), request),
         };
         match self.published {
             Some(published) if self.is_unsampled() => figures.at_least(published, self.resource),
@@ -164,8 +163,8 @@ impl Cell<'_> {
     ) -> Figures {
         let (Situation { workload, published, now, .. }, resource) =
             (self.situation, self.resource);
-        let published_target = self.published.and_then(|published| published.target[resource]);
-        let estimate = merge(estimates, resource);
+        let (estimate, origin) = merge(estimates.iter(), resource).unzip();
+        let figures = Figures { uncapped_target: estimate, ..Figures::default() };
         let stabilised = |wanted: i64| {
             let (wanted, present) =
                 (self.cap(wanted), workload.reference(published, self.name, resource));
@@ -174,30 +173,53 @@ impl Cell<'_> {
                 .and_then(ContainerHistory::effective)
                 .map(|state| state.changes[resource]);
             // Another controller's estimate stands on data of its own.
-            let from_history =
-                !self.situation.autoscaler.is_external_estimate(self.name, resource, estimate);
-            let blind = Some(wanted) < present && from_history && self.is_unsampled();
+            let blind =
+                Some(wanted) < present && origin != Some(Origin::External) && self.is_unsampled();
             let accepted = !blind
                 && rules.accepts(resource, present, wanted, changes.unwrap_or_default(), *now);
-            if accepted { Some(wanted) } else { present }
+            // No change means none to the pods, whatever their template says.
+            let unchanged = || {
+                self.published_target()
+                    .or(Requests::of(self.requests()).map(|pods| pods.typical))
+                    .or(present)
+            };
+            if accepted { Some(wanted) } else { unchanged() }
         };
+        // Only usage feeds back through the replicas. A kill or another controller may still raise memory.
+        let independent = estimates
+            .iter()
+            .filter(|each| resource == Resource::Memory && each.origin != Origin::Percentile);
+        let independent = merge(independent, resource).map(|(amount, _)| amount);
         let target = match coupled {
-            None => estimate.map_or(published_target, stabilised),
+            None => estimate.map_or(self.published_target(), stabilised),
+            Some((request, _)) if independent > Some(request) => independent.and_then(stabilised),
             Some((request, Stance::Sized)) => stabilised(request),
-            Some((request, Stance::Held)) => Some(request),
+            Some((request, Stance::Held)) => return self.hold(figures, request),
         };
-        Figures { uncapped_target: estimate.filter(|_| target.is_some()), ..Figures::default() }
-            .pinned_to(target)
+        target.map_or_else(Figures::default, |_| figures.pinned_to(target))
+    }
+
+    /// With bounds that take in every pod, so that holding evicts none.
+    fn hold(&self, figures: Figures, request: i64) -> Figures {
+        let all = || self.requests().chain([request]);
+        Figures {
+            lower_bound: all().min(),
+            target: Some(request),
+            upper_bound: all().max(),
+            ..figures
+        }
+    }
+
+    fn published_target(&self) -> Option<i64> {
+        self.published?.target[self.resource]
     }
 
     /// `None` unless this resource's utilisation sets the replicas.
     fn coupled_request(&self) -> Option<(i64, Stance)> {
         let (coupling, resource) = (self.situation.workload.coupling.as_ref()?, self.resource);
         let fraction = coupling.fraction(self.name, resource)?;
-        let present = present_request(
-            self.published.and_then(|published| published.target[resource]),
-            self.requests(),
-        )?;
+        let present = Requests::of(self.requests())
+            .or_else(|| Requests::of(self.published_target().into_iter()))?;
         let histogram = self
             .history
             .map(|history| history.histogram(resource))
@@ -205,16 +227,19 @@ impl Cell<'_> {
         let usage = histogram
             .map(|histogram| histogram.percentile(self.settings.percentiles[resource].target));
         let may_not_shrink = Coupling { at_min: false, ..coupling.clone() };
-        let coupling =
-            if self.is_unsampled() || present <= self.floor { &may_not_shrink } else { coupling };
-        Some(match coupling.request(resource, fraction, present, usage) {
+        let coupling = if self.is_unsampled() || present.most <= self.floor {
+            &may_not_shrink
+        } else {
+            coupling
+        };
+        Some(match coupling.request(resource, fraction, present, self.published_target(), usage) {
             (request, Stance::Sized) => (request.max(self.floor), Stance::Sized),
             held => held,
         })
     }
 
-    /// Of the workload's pods, newest first.
-    fn requests(&self) -> impl Iterator<Item = i64> + Clone {
+    /// Of the workload's pods.
+    fn requests(&self) -> impl Iterator<Item = i64> {
         self.situation
             .workload
             .pods

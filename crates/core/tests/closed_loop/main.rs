@@ -1,6 +1,7 @@
 //! Size and count do not chase each other: 14 simulated days, at three target utilisations.
 #![cfg(test)]
 
+mod one_step;
 mod workload;
 
 use std::f64::consts::TAU;

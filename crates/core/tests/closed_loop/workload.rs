@@ -79,8 +79,27 @@ pub(crate) fn simulate(setup: Setup, load: impl Fn(f64) -> f64) -> Vec<Moment> {
         .collect()
 }
 
-fn cpu(millicores: i64) -> Quantities {
-    Quantities { cpu: Some(Resource::Cpu.quantity(millicores)), memory: None }
+/// A running pod with one container, `app`.
+pub(crate) fn pod(resource: Resource, request: i64, started_at: Timestamp) -> Pod {
+    let requesting =
+        |amount| Quantities::from_fn(|each| (each == resource).then(|| resource.quantity(amount)));
+    let resources = Requirements { requests: requesting(FIRST_REQUEST), ..Requirements::default() };
+    Pod {
+        submitted: PodSpec {
+            containers: vec![Container { name: "app".into(), resources }],
+            ..PodSpec::default()
+        },
+        containers: vec![ContainerState {
+            name: "app".into(),
+            requests: requesting(request),
+            memory_limit: None,
+            last_oom: None,
+            failing: false,
+        }],
+        phase: Phase::Running,
+        started_at: Some(started_at),
+        ready: READY,
+    }
 }
 
 impl Workload {
@@ -190,26 +209,8 @@ impl Workload {
         let request =
             self.published.container("app").and_then(|app| app.target.cpu).unwrap_or(FIRST_REQUEST);
         while self.pods.len() < replicas as usize {
-            let resources =
-                Requirements { requests: cpu(FIRST_REQUEST), ..Requirements::default() };
-            let pod = Pod {
-                submitted: PodSpec {
-                    containers: vec![Container { name: "app".into(), resources }],
-                    ..PodSpec::default()
-                },
-                containers: vec![ContainerState {
-                    name: "app".into(),
-                    requests: cpu(request),
-                    memory_limit: None,
-                    last_oom: None,
-                    failing: false,
-                }],
-                phase: Phase::Running,
-                started_at: Some(self.now),
-                ready: READY,
-            };
             self.created += 1;
-            self.pods.insert(0, (self.created.to_string(), pod));
+            self.pods.insert(0, (self.created.to_string(), pod(Resource::Cpu, request, self.now)));
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The MultidimPodAutoscaler, in its flat and its nested shape.
 
+mod entry;
 mod spec;
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::autoscaling::v2::MetricSpec;
 use plimsoll_core::{Autoscaler, ContainerPolicy, Resource, UpdateMode, replicas::ReplicaGoal};
@@ -11,6 +14,7 @@ use crate::{
     metadata::Metadata,
     replica_goal::{self, GoalFields, GoalPaths},
 };
+use entry::Entry;
 pub(crate) use spec::{Mode, MultidimPodAutoscaler, Spec};
 
 /// A value, and the path at which it was found.
@@ -103,59 +107,26 @@ fn goal(check: &mut Checker, spec: &Spec) -> Option<ReplicaGoal> {
 
 fn container_policies(check: &mut Checker, spec: &Spec) -> Vec<(String, ContainerPolicy)> {
     let written: Vec<_> = spec.resource_policies().collect();
-    let mut policies: Vec<_> =
-        written.iter().map(|(path, policy)| check.policy(path, policy)).collect();
-    let constraints =
-        spec.constraints.iter().flat_map(|constraints| &constraints.container).flatten();
-    for (index, constraint) in constraints.enumerate() {
-        let path = format!("spec.constraints.container[{index}]");
-        let name = constraint.name.clone().unwrap_or_default();
-        check.require(
-            !name.is_empty(),
-            &format!("{path}.name"),
-            "is required; use \"*\" for all containers",
-        );
-        let (min, max) = constraint
-            .requests
-            .clone()
-            .map(|bounds| (bounds.min_allowed, bounds.max_allowed))
-            .unwrap_or_default();
-        let bounds = vpa::spec::ContainerPolicy {
-            container_name: Some("*".into()),
-            mode: constraint.mode,
-            min_allowed: min,
-            max_allowed: max,
-            ..Default::default()
+    let flat: Vec<Entry> =
+        written.iter().map(|(path, policy)| Entry::new(check, path.clone(), policy)).collect();
+    let constraints = spec
+        .constraints
+        .iter()
+        .flat_map(|constraints| &constraints.container)
+        .flatten()
+        .enumerate();
+    let nested: Vec<Entry> = constraints
+        .map(|(index, constraint)| Entry::of_constraint(check, index, constraint))
+        .collect();
+    let names: BTreeSet<&String> = flat.iter().chain(&nested).map(|entry| &entry.name).collect();
+    let merged = names.into_iter().filter_map(|name| {
+        let policy = match [&flat, &nested].map(|entries| Entry::covering(entries, name)) {
+            [Some(flat), Some(nested)] => flat.merged_with(nested, check),
+            [flat, nested] => flat.or(nested)?.policy.clone(),
         };
-        let (_, mut theirs) = check.policy(&format!("{path}.requests"), &bounds);
-
-        let Some(position) =
-            policies.iter().take(written.len()).position(|(other, _)| *other == name)
-        else {
-            policies.push((name, theirs));
-            continue;
-        };
-        let ((other_path, other), ours) = (&written[position], &mut policies[position].1);
-        agreed(check, (other.mode, other_path), (constraint.mode, &format!("{path}.mode")));
-        ours.enabled &= theirs.enabled;
-        for resource in Resource::ALL {
-            for (side, ours, theirs) in [
-                ("min", &mut ours.min_allowed, &mut theirs.min_allowed),
-                ("max", &mut ours.max_allowed, &mut theirs.max_allowed),
-            ] {
-                let field = format!("{path}.requests.{side}Allowed.{resource}");
-                ours[resource] =
-                    agreed(check, (ours[resource], other_path), (theirs[resource], &field)).0;
-            }
-            let ordered = ours.max_allowed[resource].is_none()
-                || ours.min_allowed[resource] <= ours.max_allowed[resource];
-            check.require(
-                ordered,
-                &format!("{path}.requests"),
-                format_args!("and {other_path} put the maximum of {resource} below its minimum"),
-            );
-        }
-    }
+        Some((name.clone(), policy))
+    });
+    let mut policies: Vec<_> = merged.collect();
 
     if let Some(names) = spec
         .constraints

@@ -4,7 +4,7 @@ mod ranking;
 mod stabilise;
 mod state;
 
-pub use ranking::{Estimate, EstimatorSource, PercentileSpec, RankedEstimator};
+pub use ranking::{Estimate, EstimatorSource, Origin, PercentileSpec, RankedEstimator};
 pub(super) use ranking::{estimates, merge};
 pub use stabilise::{ScalingRule, Stabilisation};
 pub(super) use state::EffectiveState;

@@ -33,10 +33,18 @@ pub struct PercentileSpec {
     pub least_history: SignedDuration,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Percentile,
+    Oom,
+    External,
+}
+
 /// What one estimator says of one container.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Estimate {
     pub estimator: String,
+    pub origin: Origin,
     pub priority: i64,
     pub container: String,
     pub amounts: Amounts,
@@ -51,6 +59,11 @@ pub(in crate::learn) fn estimates(
 ) -> Vec<Estimate> {
     let each = estimators.iter().map(|estimator| Estimate {
         estimator: estimator.name.clone(),
+        origin: match estimator.source {
+            EstimatorSource::Percentile(_) => Origin::Percentile,
+            EstimatorSource::Oom { .. } => Origin::Oom,
+            EstimatorSource::External(_) => Origin::External,
+        },
         priority: estimator.priority,
         container: container.to_owned(),
         amounts: Amounts::from_fn(|resource| {
@@ -64,11 +77,13 @@ pub(in crate::learn) fn estimates(
 }
 
 /// The highest priority that has a value wins, and within it the largest value.
-pub(in crate::learn) fn merge(estimates: &[Estimate], resource: Resource) -> Option<i64> {
-    let ranked = estimates
-        .iter()
-        .filter_map(|estimate| Some((estimate.priority, estimate.amounts[resource]?)));
-    ranked.max().map(|(_, amount)| amount)
+pub(in crate::learn) fn merge<'a>(
+    estimates: impl Iterator<Item = &'a Estimate>,
+    resource: Resource,
+) -> Option<(i64, Origin)> {
+    let ranked =
+        estimates.filter_map(|each| Some((each.priority, each.amounts[resource]?, each.origin)));
+    ranked.max().map(|(_, amount, origin)| (amount, origin))
 }
 
 impl EstimatorSource {
