@@ -105,12 +105,24 @@ impl Problem {
     }
 
     /// Raises requests until the pod's ratio can be met with the lowest limits. Those whose limits
-    /// stay put go first, since they do the most for it.
+    /// stay put go first, since they do the most for it. The others only dilute the ratio, which
+    /// could take any amount, so they stop at what was submitted.
     fn grow_to_ratio(&self, requests: Vec<i64>) -> Vec<i64> {
-        let unscaled: Ceiling = |slot| if slot.scales() { 0 } else { slot.cap(i64::MAX) };
-        self.grow(requests, &[unscaled, WITHIN_POLICY, WITHIN_VALIDITY], 0, |requests| {
+        let ceilings: [Ceiling; 3] = [
+            |slot| if slot.scales() { 0 } else { WITHIN_POLICY(slot) },
+            |slot| slot.cap(if slot.scales() { slot.submitted } else { i64::MAX }),
+            |slot| if slot.scales() { slot.submitted.min(slot.ceiling) } else { slot.ceiling },
+        ];
+        let enough = |requests: &[i64]| {
             self.bounds.admit_ratio(self.request_total(requests), self.limit_total(requests))
-        })
+        };
+        let mut grown = self.grow(requests.clone(), &ceilings, 0, enough);
+        // A request that had to pass its maxAllowed can make the others' growth needless.
+        for (index, &request) in requests.iter().enumerate() {
+            let suffices = |request| enough(&self.replacing(&grown, index, request));
+            grown[index] = furthest(grown[index], request, suffices).unwrap_or(grown[index]);
+        }
+        grown
     }
 
     fn grow_to_minimum(&self, requests: Vec<i64>) -> Vec<i64> {
@@ -156,9 +168,7 @@ impl Problem {
             let before = requests.clone();
             for (index, &goal) in goals.iter().enumerate() {
                 requests[index] = furthest(requests[index], goal, |request| {
-                    self.valid(
-                        &self.each(|_, each| if each == index { request } else { requests[each] }),
-                    )
+                    self.valid(&self.replacing(&requests, index, request))
                 })?;
             }
             if requests == before {
@@ -248,6 +258,10 @@ impl Problem {
 
     fn amount(&self, millis: Option<Millis>) -> i64 {
         saturate(millis.unwrap_or(0) / self.resource.millis_per_amount())
+    }
+
+    fn replacing(&self, requests: &[i64], index: usize, request: i64) -> Vec<i64> {
+        self.each(|_, each| if each == index { request } else { requests[each] })
     }
 
     fn each(&self, value: impl Fn(&Slot, usize) -> i64) -> Vec<i64> {

@@ -3,7 +3,10 @@
 use plimsoll_core::fit::Reason;
 use proptest::prelude::*;
 
-use crate::{pods::scenario, seeded};
+use crate::{
+    pods::{Member, Range, Scenario, scenario},
+    seeded,
+};
 
 /// More than rounding can leave unused: each container loses under a millicore, times its ratio.
 const STEP: i64 = 20;
@@ -50,5 +53,29 @@ proptest! {
             let explained = sizing.cpu.reasons.iter().any(|reason| *reason != Reason::NoLimitToScale);
             prop_assert!(explained || (sizing.cpu.request.is_some() && sizing.cpu.request == member.target));
         }
+    }
+}
+
+#[test]
+fn a_tight_pod_ratio_raises_only_the_requests_that_can_meet_it() {
+    let member = |submitted, scales_limits, max| Member {
+        submitted,
+        target: Some(1),
+        spread: (0, 100),
+        scales_limits,
+        allowed: (None, max),
+    };
+    let open = Range { min: None, max: None, ratio: None };
+    for ratio in [1000, 1001] {
+        let scenario = Scenario {
+            members: vec![
+                member((Some(45), Some(45)), true, None),
+                member((Some(44), Some(44)), false, Some(1)),
+            ],
+            init: None,
+            container: open,
+            pod: Range { ratio: Some(ratio), ..open },
+        };
+        assert_eq!(scenario.patched(), [(Some(1), Some(1)), (Some(44), Some(44))]);
     }
 }
