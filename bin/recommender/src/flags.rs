@@ -247,7 +247,7 @@ impl Flags {
             memory_window_count: flags.memory_aggregation_interval_count,
             oom_bump_ratio: flags.oom_bump_up_ratio,
             oom_min_bump: flags.oom_min_bump_up_bytes as i64,
-            ranked: false,
+            ..HistorySettings::default()
         }
     }
 

@@ -13,6 +13,7 @@ pub mod learn;
 mod pod;
 mod quantity;
 mod recommendation;
+pub mod replay;
 pub mod replicas;
 pub mod report;
 mod resource;

@@ -124,7 +124,7 @@ impl ContainerHistory {
             }
             match resource {
                 Resource::Cpu if Some(time) > last.or(self.restored_until) => {
-                    self.add_cpu(amount, time, last.is_none())
+                    self.add_cpu(amount, time, last.is_none(), settings.sample_minutes)
                 }
                 Resource::Memory if Some(time) >= last => {
                     self.raise_peak(&mut track, time, settings, |window| {
@@ -202,14 +202,14 @@ impl ContainerHistory {
         }
     }
 
-    fn add_cpu(&mut self, amount: i64, time: Timestamp, first_of_pod: bool) {
+    fn add_cpu(&mut self, amount: i64, time: Timestamp, first_of_pod: bool, minutes: u64) {
         if first_of_pod {
             self.histograms.cpu.advance_reference(time);
         }
         self.histograms.cpu.add(amount, WEIGHT.cpu, time);
         self.first_sample = Some(self.first_sample.map_or(time, |first| first.min(time)));
         self.last_sample = self.last_sample.max(Some(time));
-        self.sample_count = self.sample_count.saturating_add(1);
+        self.sample_count = self.sample_count.saturating_add(minutes);
         self.unsaved = self.unsaved.max(Unsaved::Samples);
     }
 

@@ -23,7 +23,7 @@ pub use histogram::{HistogramError, SavedHistogram};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
 pub use recommend::{Advice, Situation, WorkloadFacts, recommend};
-pub use settings::{EstimationSettings, HistorySettings, Percentiles};
+pub use settings::{EstimationSettings, EstimatorKind, HistorySettings, Percentiles};
 pub use workload::WorkloadHistory;
 
 /// No estimate goes above this many millicores or bytes.

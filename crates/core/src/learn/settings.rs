@@ -6,6 +6,31 @@ use crate::{Amounts, ContainerPolicy, PerResource};
 
 pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
 
+/// What turns usage into a recommendation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EstimatorKind {
+    /// The Vertical Pod Autoscaler's, which changes rarely.
+    #[default]
+    Percentile,
+    /// Follows the workload, where pods are resized in place.
+    Adaptive,
+}
+
+impl EstimatorKind {
+    pub const ALL: [Self; 2] = [Self::Percentile, Self::Adaptive];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Percentile => "percentile",
+            Self::Adaptive => "adaptive",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
 /// How samples become history.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HistorySettings {
@@ -18,6 +43,8 @@ pub struct HistorySettings {
     pub oom_min_bump: i64,
     /// Whether to keep what ranked estimators need, too.
     pub ranked: bool,
+    /// How many minutes of evidence a sample counts for.
+    pub sample_minutes: u64,
 }
 
 impl Default for HistorySettings {
@@ -29,6 +56,7 @@ impl Default for HistorySettings {
             oom_bump_ratio: 1.2,
             oom_min_bump: 100 << 20,
             ranked: false,
+            sample_minutes: 1,
         }
     }
 }
@@ -37,12 +65,12 @@ impl HistorySettings {
     /// These settings, with what a container's policy overrides.
     pub fn under(&self, policy: &ContainerPolicy) -> Self {
         Self {
-            half_life: self.half_life,
             memory_window: policy.memory_window.unwrap_or(self.memory_window),
             memory_window_count: policy.memory_window_count.unwrap_or(self.memory_window_count),
             oom_bump_ratio: policy.oom_bump_ratio.unwrap_or(self.oom_bump_ratio),
             oom_min_bump: policy.oom_min_bump.unwrap_or(self.oom_min_bump),
             ranked: policy.stabilisation.is_some(),
+            ..*self
         }
     }
 }

@@ -1,0 +1,98 @@
+//! What an autoscaler would have done with recorded usage.
+//!
+//! There is no simulator here: one pod is put through the functions that the recommender,
+//! admission and the updater call, once for each sample.
+
+mod cluster;
+mod score;
+
+use jiff::SignedDuration;
+
+pub use score::{Score, Tally, WARM_UP};
+
+use crate::{
+    Amounts, ContainerRecommendation,
+    learn::{EstimationSettings, EstimatorKind, HistorySettings, Sample},
+    update::UpdateSettings,
+};
+use cluster::Cluster;
+
+/// How a running pod gets new requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Recreate,
+    InPlace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setup {
+    pub estimator: EstimatorKind,
+    pub mode: Mode,
+    /// The requests before the first recommendation. The floor stands in for one that is missing.
+    pub initial: Amounts,
+    pub history: HistorySettings,
+    pub estimation: EstimationSettings,
+    pub update: UpdateSettings,
+}
+
+impl Setup {
+    /// Default settings, in the mode that the estimator is made for.
+    pub fn new(estimator: EstimatorKind) -> Self {
+        Self {
+            estimator,
+            mode: match estimator {
+                EstimatorKind::Percentile => Mode::Recreate,
+                EstimatorKind::Adaptive => Mode::InPlace,
+            },
+            initial: Amounts::default(),
+            history: HistorySettings::default(),
+            estimation: EstimationSettings::default(),
+            update: UpdateSettings::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    pub sample: Sample,
+    /// In force when the sample was taken, so decided from earlier ones. Absent only for a
+    /// resource that has neither samples nor an initial request.
+    pub request: Amounts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replay {
+    pub mode: Mode,
+    /// One for each sample, in order.
+    pub moments: Vec<Moment>,
+    /// The usual time between samples. A longer one is a gap.
+    pub step: SignedDuration,
+    /// As published after the last sample.
+    pub recommendation: Option<ContainerRecommendation>,
+}
+
+/// Replays the usage of one container, sorted by time.
+pub fn replay(samples: &[Sample], setup: &Setup) -> Replay {
+    let step = usual_step(samples);
+    let initial = Amounts::from_fn(|resource| {
+        let sampled = || samples.iter().any(|sample| sample.usage[resource].is_some());
+        setup.initial[resource].or_else(|| sampled().then(|| setup.estimation.pod_floor[resource]))
+    });
+    let mut cluster = Cluster::new(&Setup { initial, ..*setup }, step);
+    let moments = samples.iter().map(|&sample| {
+        let request = cluster.requests();
+        cluster.pass(sample);
+        Moment { sample, request }
+    });
+    let moments = moments.collect();
+    Replay { mode: setup.mode, moments, step, recommendation: cluster.into_recommendation() }
+}
+
+/// The median, which gaps do not move. A lone sample stands for a minute, as in a cluster.
+fn usual_step(samples: &[Sample]) -> SignedDuration {
+    let steps =
+        samples.array_windows().map(|[earlier, later]| later.time.duration_since(earlier.time));
+    let mut steps: Vec<_> = steps.filter(SignedDuration::is_positive).collect();
+    steps.sort_unstable();
+    steps.get(steps.len().saturating_sub(1) / 2).copied().unwrap_or(SignedDuration::from_mins(1))
+}
