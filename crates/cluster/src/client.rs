@@ -21,18 +21,8 @@ pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
     let mut config = if kubeconfig.is_empty() {
         Config::incluster_env().context("not running in a cluster; name one with --kubeconfig")?
     } else {
-        let file = Kubeconfig::read_from(kubeconfig).map_err(|error| match error {
-            // The parser quotes the lines around a fault, and those may hold a token.
-            KubeconfigError::Parse(fault) => {
-                let place = fault
-                    .location()
-                    .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-                anyhow!(
-                    "--kubeconfig: {kubeconfig} is not a valid kubeconfig file{}",
-                    place.unwrap_or_default()
-                )
-            }
-            other => anyhow!("--kubeconfig: {other}"),
+        let file = Kubeconfig::read_from(kubeconfig).map_err(|error| {
+            anyhow!("--kubeconfig: {}", describe_kubeconfig(&error, kubeconfig))
         })?;
         let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
         config.map_err(|error| anyhow!("--kubeconfig: {error}"))?
@@ -41,6 +31,21 @@ pub(crate) async fn load_config(kubeconfig: &str) -> anyhow::Result<Config> {
     config.default_retry = false;
     config.read_timeout = Some(READ_TIMEOUT);
     Ok(config)
+}
+
+/// The parser's own message quotes the lines around a fault, and those may hold a token.
+pub fn describe_kubeconfig(error: &KubeconfigError, file: &str) -> String {
+    let KubeconfigError::Parse(fault) = error else { return error.to_string() };
+    let place =
+        fault.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+    format!("{file} is not a valid kubeconfig file{}", place.unwrap_or_default())
+}
+
+/// To be called before any client is made.
+pub fn install_tls() {
+    // An error only says that a provider is installed already.
+    #[expect(deprecated, reason = "ring is kube's provider, and builds with a C compiler alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// A client that sends at most `burst` requests in any `burst / qps` seconds.

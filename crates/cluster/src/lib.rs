@@ -11,14 +11,15 @@ mod client;
 mod events;
 pub mod flags;
 pub mod lease;
-mod logging;
+pub mod logging;
 pub mod metrics;
 mod passes;
 mod process;
+pub mod reader;
 mod scope;
 
 pub use admin::listen;
-pub use client::{describe, status_code, unless_missing};
+pub use client::{describe, describe_kubeconfig, install_tls, status_code, unless_missing};
 pub use events::Events;
 pub use passes::{Pass, run_passes};
 pub use process::{Process, main, spawn_vital};

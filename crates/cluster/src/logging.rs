@@ -7,6 +7,11 @@ use tracing_subscriber::{
 
 use crate::flags::LogFormat;
 
+/// For a program that has no `--log-format`.
+pub fn init_as_text(verbosity: u8) {
+    init(verbosity, LogFormat::Text);
+}
+
 pub(crate) fn init(verbosity: u8, format: LogFormat) {
     let level = if verbosity >= 5 { Level::DEBUG } else { Level::INFO };
     // Libraries stay silent at every level: kube logs whole response bodies, which hold pods' environments.

@@ -46,9 +46,7 @@ pub fn main<F: ComponentFlags>(
     if !meaningless.is_empty() {
         info!("these flags mean nothing to Plimsoll: --{}", meaningless.join(" --"));
     }
-    // An error only says that a provider is installed already.
-    #[expect(deprecated, reason = "ring is kube's provider, and builds with a C compiler alone")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    client::install_tls();
 
     let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {

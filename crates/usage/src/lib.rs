@@ -17,7 +17,7 @@ use tracing::info;
 
 use external::{ExternalFlags, ExternalMetrics};
 use kubelet::{AddressType, Kubelets};
-use metrics_api::MetricsApi;
+pub use metrics_api::MetricsApi;
 use prometheus::{Prometheus, PrometheusFlags, Subject};
 
 /// How long a pass waits for a source that answers for the whole cluster.
@@ -130,7 +130,7 @@ impl UsageSource {
         let container_label = prometheus_flags.container_name_label.as_deref();
         Ok(Self {
             choice: flags.choice(),
-            metrics_api: MetricsApi::new(process),
+            metrics_api: MetricsApi::new(process.client.clone(), process.scope.namespace()),
             kubelets: Kubelets::new(flags, process, interval)?,
             external: ExternalMetrics::new(
                 &flags.external,

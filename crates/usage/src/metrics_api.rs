@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kube::Client;
 use plimsoll_api::ResourceList;
-use plimsoll_cluster::{Process, status_code};
+use plimsoll_cluster::status_code;
 use plimsoll_core::learn::Sample;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -13,7 +13,7 @@ use crate::PodUsage;
 
 const GROUP: &str = "/apis/metrics.k8s.io";
 
-pub(crate) struct MetricsApi {
+pub struct MetricsApi {
     client: Client,
     pods_path: String,
 }
@@ -44,20 +44,18 @@ struct ContainerMetrics {
 }
 
 impl MetricsApi {
-    pub(crate) fn new(process: &Process) -> Self {
-        let scope = process.scope.namespace().map(|namespace| format!("/namespaces/{namespace}"));
-        Self {
-            client: process.client.clone(),
-            pods_path: format!("{GROUP}/v1beta1{}/pods", scope.unwrap_or_default()),
-        }
+    /// Without a namespace, for all of them.
+    pub fn new(client: Client, namespace: Option<&str>) -> Self {
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}"));
+        Self { client, pods_path: format!("{GROUP}/v1beta1{}/pods", scope.unwrap_or_default()) }
     }
 
-    pub(crate) async fn read(&self) -> kube::Result<Vec<PodUsage>> {
+    pub async fn read(&self) -> kube::Result<Vec<PodUsage>> {
         parse(&self.get(&self.pods_path).await?).map_err(kube::Error::SerdeError)
     }
 
     /// The API server lists a group as long as an APIService names it, whether that is up or not.
-    pub(crate) async fn is_unregistered(&self) -> bool {
+    pub async fn is_unregistered(&self) -> bool {
         self.get(GROUP).await.is_err_and(|error| status_code(&error) == Some(404))
     }
 

@@ -1,107 +1,33 @@
-//! Requests for objects of any kind, read into the slim types of `plimsoll_api::rules`.
+//! The requests that rules make: for their targets and their Recommendations.
+
+use std::ops::Deref;
 
 use kube::{
-    Client, Error, Resource, Result,
-    api::{DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams},
-    core::{ApiResource, GroupVersion, ListMeta, Request, request},
-    discovery::{Scope, pinned_kind},
+    Client, Error, Result,
+    api::{DeleteParams, Patch, PatchParams, PostParams},
+    core::ApiResource,
 };
-use plimsoll_api::{
-    rules::{Record, TargetId, recommendation_resource},
-    workload::BuiltinKind,
+use plimsoll_api::rules::{Record, TargetId, recommendation_resource};
+use plimsoll_cluster::{
+    reader::{Reader, requests},
+    unless_missing,
 };
-use plimsoll_cluster::unless_missing;
-use plimsoll_core::WorkloadRef;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
-use serde_json::{Value, value::RawValue};
-use tracing::warn;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-const PAGE: u32 = 500;
+pub(super) struct Objects(Reader);
 
-pub(super) struct Objects {
-    pub(super) client: Client,
-}
+impl Deref for Objects {
+    type Target = Reader;
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Option<Vec<Box<RawValue>>>,
+    fn deref(&self) -> &Reader {
+        &self.0
+    }
 }
 
 impl Objects {
     pub(super) fn new(client: Client) -> Self {
-        Self { client }
-    }
-
-    /// `None` unless the cluster has such a kind within namespaces.
-    pub(super) async fn kind(
-        &self,
-        workload: &WorkloadRef,
-        api_version: &str,
-    ) -> Result<Option<ApiResource>> {
-        if let Some(builtin) = BuiltinKind::of(workload) {
-            return Ok(Some(builtin.api_resource()));
-        }
-        let version = api_version.parse::<GroupVersion>().ok();
-        let Some(version) = version.filter(|it| is_segment(&it.group) && is_segment(&it.version))
-        else {
-            return Ok(None);
-        };
-        match unless_missing(pinned_kind(&self.client, &version.with_kind(&workload.kind)).await) {
-            Ok(Some((resource, it))) if it.scope == Scope::Namespaced => Ok(Some(resource)),
-            Ok(_) | Err(Error::Discovery(_)) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// An object that cannot be read is skipped, and holds up no other.
-    pub(super) async fn list<T: DeserializeOwned>(
-        &self,
-        resource: &ApiResource,
-        namespace: Option<&str>,
-        parameters: ListParams,
-    ) -> Result<Vec<T>> {
-        let (mut parameters, mut all) = (parameters.limit(PAGE), Vec::new());
-        loop {
-            let page: Page = self.send(requests(resource, namespace).list(&parameters)).await?;
-            all.extend(page.items.iter().flatten().filter_map(|item| {
-                let skip =
-                    |error: &_| warn!(resource.kind, %error, "skipping an unreadable object");
-                serde_json::from_str(item.get()).inspect_err(skip).ok()
-            }));
-            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if parameters.continue_token.is_none() {
-                return Ok(all);
-            }
-        }
-    }
-
-    /// Fails unless the kind can be listed.
-    pub(super) async fn probe(
-        &self,
-        resource: &ApiResource,
-        namespace: Option<&str>,
-    ) -> Result<()> {
-        let request = requests(resource, namespace).list_metadata(&ListParams::default().limit(1));
-        self.send::<IgnoredAny>(request).await.map(drop)
-    }
-
-    pub(super) async fn get<T: DeserializeOwned>(
-        &self,
-        resource: &ApiResource,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Option<T>> {
-        if !is_segment(name) {
-            return Ok(None);
-        }
-        // In two steps, since kube logs the whole of a body that it cannot read.
-        let request = requests(resource, namespace).get(name, &GetParams::default());
-        let json = unless_missing(self.send::<Box<RawValue>>(request).await)?;
-        json.map(|json| serde_json::from_str(json.get())).transpose().map_err(Error::SerdeError)
+        Self(Reader { client })
     }
 
     pub(super) async fn target<T: DeserializeOwned>(
@@ -147,21 +73,4 @@ impl Objects {
         let request = requests.delete(name, &DeleteParams::default());
         unless_missing(self.send::<IgnoredAny>(request).await).map(drop)
     }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        request: Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> Result<T> {
-        self.client.request(request.map_err(Error::BuildRequest)?).await
-    }
-}
-
-/// Whether a user's text can go into a path as it is.
-pub(super) fn is_segment(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.chars().all(|each| each.is_ascii_alphanumeric() || "-.".contains(each))
-}
-
-fn requests(resource: &ApiResource, namespace: Option<&str>) -> Request {
-    Request::new(DynamicObject::url_path(resource, namespace))
 }

@@ -8,9 +8,9 @@ use plimsoll_api::{
     rules::{Configuration, Problem, Rule, Selection, TargetId, TargetObject},
     workload::BuiltinKind,
 };
-use plimsoll_cluster::{describe, status_code};
+use plimsoll_cluster::{describe, reader::is_segment, status_code};
 
-use super::{Context, objects::is_segment};
+use super::Context;
 
 #[derive(Default)]
 pub(super) struct Plan {

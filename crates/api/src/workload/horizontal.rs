@@ -23,6 +23,12 @@ pub struct Horizontal {
     pub utilization: Vec<(Resource, Option<String>, u32)>,
 }
 
+impl HorizontalObject {
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
+    }
+}
+
 impl From<HorizontalObject> for Horizontal {
     fn from(HorizontalObject { metadata, spec }: HorizontalObject) -> Self {
         let target = &spec.scale_target_ref;

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::{Labels, Owner, metadata::Metadata, quantity::ResourcesObject};
 pub use horizontal::{Horizontal, HorizontalObject};
-pub use selector::SelectorError;
+pub use selector::{SelectorError, parse as parse_selector};
 
 /// The kinds that every cluster has, which are watched rather than asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl BuiltinKind {
             .find(|builtin| builtin.group_and_kind() == (&workload.group, &workload.kind))
     }
 
-    fn group_and_kind(self) -> (&'static str, &'static str) {
+    pub fn group_and_kind(self) -> (&'static str, &'static str) {
         match self {
             Self::Deployment => ("apps", "Deployment"),
             Self::ReplicaSet => ("apps", "ReplicaSet"),

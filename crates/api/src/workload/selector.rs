@@ -13,7 +13,7 @@ pub enum SelectorError {
 }
 
 /// An empty selector is an error, since it would match every pod.
-pub(super) fn parse(text: &str) -> Result<Selector, SelectorError> {
+pub fn parse(text: &str) -> Result<Selector, SelectorError> {
     if text.trim().is_empty() {
         return Err(SelectorError::Missing);
     }

@@ -2,6 +2,7 @@
 
 mod common;
 mod gates;
+mod learning;
 pub mod value;
 
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use clap::{Arg, ArgAction, Command, Parser, error::ErrorKind};
 
 pub use common::CommonFlags;
 pub(crate) use common::LogFormat;
+pub use learning::LearningFlags;
 
 /// Flags of the Vertical Pod Autoscaler that do nothing here.
 #[derive(Clone, Copy, Debug)]

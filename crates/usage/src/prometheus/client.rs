@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use plimsoll_core::{PerResource, Resource};
 use prometheus::Registry;
 use tokio::task::spawn_blocking;
 use tracing::{debug, warn};
@@ -53,6 +54,17 @@ impl Prometheus {
         let time = format!("{:.3}", time.as_millisecond() as f64 / 1e3);
         let answer = self.ask("query", &[("query", query), ("time", &time)]).await?;
         Ok(reported(answer, query))
+    }
+
+    /// How many containers have a series at that time, under the names that the flags give.
+    pub async fn count_containers(&self, time: Timestamp) -> Result<PerResource<usize>, Error> {
+        let mut counts = PerResource::default();
+        for resource in Resource::ALL {
+            let answer = self.instant(&self.schema.count(resource), time).await?;
+            let points = answer.series.iter().flat_map(|series| &series.points);
+            counts[resource] = points.map(|point| point.value as usize).sum();
+        }
+        Ok(counts)
     }
 
     /// Asks for one piece of the span at a time, and halves a piece that proves too large.

@@ -82,6 +82,18 @@ impl Schema {
         }
     }
 
+    /// How many containers have a current series, in any namespace and style.
+    pub(super) fn count(&self, resource: Resource) -> String {
+        let (metric, namespace) = (&self.metrics[resource], &self.namespace);
+        let job: String = self.job.iter().map(|job| format!(",job={}", quoted(job))).collect();
+        let terms = self.styles.iter().map(|(pod, container)| {
+            let matchers =
+                format!(r#"{namespace}!="",{pod}!="",{container}!="",{container}!="POD"{job}"#);
+            format!("count(count by ({namespace},{pod},{container}) ({metric}{{{matchers}}}))")
+        });
+        terms.collect::<Vec<_>>().join(" or ")
+    }
+
     /// The maximum, since a container that restarted or is scraped twice has several series.
     fn by_container(
         &self,

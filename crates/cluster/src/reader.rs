@@ -1,0 +1,113 @@
+//! One-off reads of objects of any kind, into slim types.
+
+use kube::{
+    Client, Error, Resource, Result,
+    api::{DynamicObject, GetParams, ListParams},
+    core::{ApiResource, GroupVersion, ListMeta, Request, request},
+    discovery::{Scope, pinned_kind},
+};
+use plimsoll_api::workload::BuiltinKind;
+use plimsoll_core::WorkloadRef;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::value::RawValue;
+use tracing::warn;
+
+use crate::unless_missing;
+
+const PAGE: u32 = 500;
+
+pub struct Reader {
+    pub client: Client,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+impl Reader {
+    /// `None` unless the cluster has such a kind within namespaces.
+    pub async fn kind(
+        &self,
+        workload: &WorkloadRef,
+        api_version: &str,
+    ) -> Result<Option<ApiResource>> {
+        if let Some(builtin) = BuiltinKind::of(workload) {
+            return Ok(Some(builtin.api_resource()));
+        }
+        let version = api_version.parse::<GroupVersion>().ok();
+        let Some(version) = version.filter(|it| is_segment(&it.group) && is_segment(&it.version))
+        else {
+            return Ok(None);
+        };
+        match unless_missing(pinned_kind(&self.client, &version.with_kind(&workload.kind)).await) {
+            Ok(Some((resource, it))) if it.scope == Scope::Namespaced => Ok(Some(resource)),
+            Ok(_) | Err(Error::Discovery(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// An object that cannot be read is skipped, and holds up no other.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        parameters: ListParams,
+    ) -> Result<Vec<T>> {
+        let (mut parameters, mut all) = (parameters.limit(PAGE), Vec::new());
+        loop {
+            let page: Page = self.send(requests(resource, namespace).list(&parameters)).await?;
+            all.extend(page.items.iter().flatten().filter_map(|item| {
+                let skip =
+                    |error: &_| warn!(resource.kind, %error, "skipping an unreadable object");
+                serde_json::from_str(item.get()).inspect_err(skip).ok()
+            }));
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Fails unless the kind can be listed.
+    pub async fn probe(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<()> {
+        let request = requests(resource, namespace).list_metadata(&ListParams::default().limit(1));
+        self.send::<IgnoredAny>(request).await.map(drop)
+    }
+
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<T>> {
+        if !is_segment(name) {
+            return Ok(None);
+        }
+        // In two steps, since kube logs the whole of a body that it cannot read.
+        let request = requests(resource, namespace).get(name, &GetParams::default());
+        let json = unless_missing(self.send::<Box<RawValue>>(request).await)?;
+        json.map(|json| serde_json::from_str(json.get())).transpose().map_err(Error::SerdeError)
+    }
+
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<T> {
+        self.client.request(request.map_err(Error::BuildRequest)?).await
+    }
+}
+
+/// Whether a user's text can go into a path as it is.
+pub fn is_segment(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.chars().all(|each| each.is_ascii_alphanumeric() || "-.".contains(each))
+}
+
+pub fn requests(resource: &ApiResource, namespace: Option<&str>) -> Request {
+    Request::new(DynamicObject::url_path(resource, namespace))
+}
