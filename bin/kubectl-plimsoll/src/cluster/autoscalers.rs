@@ -1,0 +1,87 @@
+//! The autoscalers of every kind, read once.
+
+use anyhow::Context;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::{api::ListParams, core::ApiResource};
+use plimsoll_api::{
+    FeatureGates,
+    autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
+    workload::{Horizontal, HorizontalObject},
+};
+use plimsoll_cluster::unless_missing;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Cluster, briefly};
+
+/// For when the components' own gates are not known. What was admitted is then taken as meant.
+pub(crate) const ALL_GATES: FeatureGates = FeatureGates { per_vpa_config: true, in_place: true };
+
+pub(crate) struct Listed {
+    pub(crate) stored: StoredAutoscaler,
+    pub(crate) conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Condition {
+    pub(crate) r#type: String,
+    pub(crate) status: String,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+#[derive(Default, Deserialize)]
+struct WithConditions {
+    status: Conditions,
+}
+
+#[derive(Default, Deserialize)]
+struct Conditions {
+    conditions: Vec<Condition>,
+}
+
+impl Listed {
+    /// As in `VerticalPodAutoscaler/web`.
+    pub(crate) fn title(&self) -> String {
+        format!("{}/{}", self.stored.kind.api_resource().kind, self.stored.name)
+    }
+
+    pub(crate) fn holds(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|each| each.r#type == kind && each.status == "True")
+    }
+}
+
+/// A kind whose CRD is missing has none.
+pub(crate) async fn list(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    gates: FeatureGates,
+) -> anyhow::Result<Vec<Listed>> {
+    let mut all = Vec::new();
+    for kind in Kind::ALL {
+        let resource = kind.api_resource();
+        let listed =
+            cluster.reader.list::<Box<RawValue>>(&resource, namespace, ListParams::default()).await;
+        let listed = unless_missing(listed).map_err(briefly);
+        for json in
+            listed.with_context(|| format!("cannot list {}", resource.plural))?.unwrap_or_default()
+        {
+            let stored =
+                serde_json::from_str::<AutoscalerObject>(json.get())?.into_stored(kind, gates);
+            let WithConditions { status } = serde_json::from_str(json.get()).unwrap_or_default();
+            all.push(Listed { stored, conditions: status.conditions });
+        }
+    }
+    Ok(all)
+}
+
+/// Each with its namespace.
+pub(crate) async fn horizontals(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> anyhow::Result<Vec<(String, Horizontal)>> {
+    let resource = ApiResource::erase::<HorizontalPodAutoscaler>(&());
+    let listed: Vec<HorizontalObject> = cluster.list(&resource, namespace).await?;
+    Ok(listed.into_iter().map(|object| (object.namespace().to_owned(), object.into())).collect())
+}

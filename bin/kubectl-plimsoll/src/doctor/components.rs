@@ -1,0 +1,75 @@
+//! Whether each job is done by one component that is up.
+
+use super::Finding;
+use crate::cluster::installation::{Component, Role};
+
+pub(super) fn judge(components: &[Component]) -> Vec<Finding> {
+    let missing =
+        Role::ALL.into_iter().filter(|role| components.iter().all(|each| each.role != *role));
+    let missing = missing.map(|role| {
+        Finding::warning(
+            format!("No Deployment runs the {} component", role.name()),
+            format!(
+                "Unless it runs elsewhere, install the chart with {}.enabled=true",
+                role.name()
+            ),
+        )
+    });
+    components.iter().enumerate().map(|(index, _)| one(components, index)).chain(missing).collect()
+}
+
+fn one(all: &[Component], index: usize) -> Finding {
+    let component @ Component { namespace, name, desired, ready, .. } = &all[index];
+    let (role, location) = (component.role.name(), component.location());
+    let stop = format!("kubectl -n {namespace} scale deployment {name} --replicas=0");
+    // Of two rivals, the one to stop is the VPA's, or else the later.
+    let rank = |index: usize| (!all[index].is_plimsoll, index);
+    let rival = (0..all.len())
+        .find(|&other| rank(other) < rank(index) && all[other].competes_with(component));
+    let whose =
+        if component.is_plimsoll { "another Plimsoll's" } else { "the Vertical Pod Autoscaler's" };
+    if let Some(rival) = rival {
+        let rival = all[rival].location();
+        Finding::failure(format!("{location}, {whose} {role}, competes with {rival}"), stop)
+    } else if !component.is_plimsoll {
+        let remedy = format!("Nothing, if that is meant. Before you enable Plimsoll's: {stop}");
+        Finding::warning(format!("{location}, {whose} {role}, is still running"), remedy)
+    } else if ready < desired {
+        let finding = if *ready == 0 { Finding::failure } else { Finding::warning };
+        finding(
+            format!("{location} has {ready} of {desired} replicas ready"),
+            format!("See kubectl -n {namespace} describe deployment {name}, and its pods' logs"),
+        )
+    } else {
+        Finding::ok(format!("{location} has {ready} of {desired} replicas ready"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Status, *};
+
+    #[test]
+    fn two_compete_only_for_the_same_name_and_namespaces() {
+        let status = |ours: &str, theirs: &str| {
+            let both = [(false, theirs), (true, ours)].map(|(is_plimsoll, arguments)| Component {
+                role: Role::Recommender,
+                is_plimsoll,
+                namespace: "system".into(),
+                name: "recommender".into(),
+                desired: 1,
+                ready: 1,
+                arguments: arguments.split(' ').map(str::to_owned).collect(),
+            });
+            assert_eq!(one(&both, 1).status, Status::Ok);
+            one(&both, 0).status
+        };
+        assert_eq!(status("", "--recommender-name=default"), Status::Failure);
+        assert_eq!(status("--vpa-object-namespace=a", ""), Status::Failure);
+        assert_eq!(status("--recommender-name trial", ""), Status::Warning);
+        assert_eq!(
+            status("--vpa-object-namespace=a", "--ignored-vpa-object-namespaces=b,a"),
+            Status::Warning
+        );
+    }
+}

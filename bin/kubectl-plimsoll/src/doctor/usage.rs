@@ -1,0 +1,125 @@
+//! Whether the recommender has usage to learn from.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use plimsoll_cluster::{describe, status_code};
+use plimsoll_usage::MetricsApi;
+
+use super::{Finding, some_of};
+use crate::{
+    cluster::{
+        Cluster,
+        autoscalers::Listed,
+        briefly,
+        installation::{Component, Role},
+    },
+    history::ServerFlags,
+    output::units,
+};
+
+pub(super) async fn check(
+    cluster: &Cluster,
+    scope: Option<&str>,
+    components: &[Component],
+    autoscalers: &[Listed],
+    prometheus: &ServerFlags,
+) -> Vec<Finding> {
+    let recommenders = components.iter().filter(|each| each.role == Role::Recommender);
+    let mut sources: BTreeSet<&str> = recommenders.map(source).collect();
+    if sources.is_empty() {
+        sources.insert("auto");
+    }
+    let mut findings = Vec::new();
+    for source in sources {
+        findings.push(match source {
+            "auto" | "metrics-api" => metrics_api(cluster, scope, source == "auto").await,
+            _ => Finding::ok(format!("The recommender has --usage-source={source}; its autoscalers show whether that works")),
+        });
+    }
+    findings.extend(series(prometheus).await);
+    findings.extend(starved(autoscalers));
+    findings
+}
+
+fn source(recommender: &Component) -> &str {
+    let usual = if recommender.is_on("use-external-metrics") { "external" } else { "auto" };
+    recommender.flag_or("usage-source", usual)
+}
+
+async fn metrics_api(cluster: &Cluster, scope: Option<&str>, falls_back: bool) -> Finding {
+    let api = MetricsApi::new(cluster.reader.client.clone(), scope);
+    let inspect =
+        "See kubectl describe apiservice v1beta1.metrics.k8s.io, and metrics-server's log";
+    match api.read().await {
+        Ok(pods) if pods.is_empty() => {
+            Finding::warning("The metrics API answers, but knows no pod", inspect)
+        }
+        Ok(pods) => {
+            Finding::ok(format!("The metrics API reports {}", units::count(pods.len(), "pod")))
+        }
+        Err(error) if status_code(&error) == Some(403) => Finding::unchecked(&briefly(error)),
+        Err(error) => match (api.is_unregistered().await, falls_back) {
+            (true, true) => Finding::warning(
+                "There is no metrics API, so the recommender asks the kubelets",
+                "Install metrics-server, or set the chart's recommender.kubeletAccess=true",
+            ),
+            (true, false) => Finding::failure(
+                "There is no metrics API",
+                "Install metrics-server, or choose another --usage-source",
+            ),
+            (false, _) => {
+                Finding::failure(format!("The metrics API fails: {}", describe(&error)), inspect)
+            }
+        },
+    }
+}
+
+/// `None` unless the user has said where Prometheus is.
+async fn series(flags: &ServerFlags) -> Option<Finding> {
+    let counted = async {
+        let Some(prometheus) = flags.connect().await? else { return Ok(None) };
+        anyhow::Ok(Some(prometheus.count_containers(Timestamp::now()).await?))
+    };
+    Some(match counted.await.transpose()? {
+        Ok(counts) if counts.cpu > 0 && counts.memory > 0 => Finding::ok(format!(
+            "Prometheus has current usage of {}",
+            units::count(counts.cpu.min(counts.memory), "container")
+        )),
+        Ok(counts) => Finding::failure(
+            format!(
+                "Prometheus has current CPU usage of {} containers, and memory of {}",
+                counts.cpu, counts.memory
+            ),
+            "Have it scrape the kubelets' /metrics/cadvisor, or name its metrics and labels with flags",
+        ),
+        Err(error) => {
+            Finding::failure(format!("{error:#}"), "Check the address and the credentials")
+        }
+    })
+}
+
+/// What the recommender itself says, which holds for every source.
+fn starved(autoscalers: &[Listed]) -> Vec<Finding> {
+    let mut by_message: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for each in autoscalers {
+        if let Some(condition) =
+            each.conditions.iter().find(|it| matches!(&*it.reason, "NoUsageSamples" | "LoadFailed"))
+        {
+            // The cause comes last, after the names of the containers.
+            let cause = condition.message.split_once("; ").map_or("", |(_, cause)| cause);
+            by_message
+                .entry(cause)
+                .or_default()
+                .push(format!("{}/{}", each.stored.namespace, each.stored.name));
+        }
+    }
+    let findings = by_message.into_iter().map(|(cause, names)| {
+        let message = format!("The recommender has no usage for {}: {cause}", some_of(&names));
+        Finding::warning(
+            message.trim_end_matches([':', ' ']),
+            "New pods take a minute or two. If it lasts, mend the usage source",
+        )
+    });
+    findings.collect()
+}

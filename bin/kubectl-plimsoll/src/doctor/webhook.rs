@@ -1,0 +1,140 @@
+//! Whether the API server calls the webhook.
+//!
+//! Only the API server can tell, since only it has to reach the webhook and trust its certificate.
+//! So it is sent an autoscaler as a dry run, which the webhook alone gives an update policy.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration, ServiceReference},
+    core::v1::Namespace,
+    discovery::v1::EndpointSlice,
+};
+use kube::{
+    ResourceExt,
+    api::{ListParams, PostParams},
+    core::{ApiResource, Selector, SelectorExt},
+};
+use plimsoll_api::autoscaler::Kind;
+use plimsoll_cluster::{describe, reader::requests, status_code};
+use serde_json::{Value, json};
+
+use super::{Finding, certificate};
+use crate::cluster::{Cluster, briefly};
+
+const NO_ANSWER: &str = "Check that admission runs, that no firewall or NetworkPolicy keeps the API \
+    server from its port, and that its certificate is current, for this name, and of this CA. The \
+    API server's log has the cause, after \"Failed calling webhook\"";
+
+pub(super) async fn check(cluster: &Cluster, scope: Option<&str>) -> anyhow::Result<Vec<Finding>> {
+    let all: Vec<MutatingWebhookConfiguration> =
+        cluster.list(&ApiResource::erase::<MutatingWebhookConfiguration>(&()), None).await?;
+    let mut namespaces: Vec<Namespace> =
+        cluster.list(&ApiResource::erase::<Namespace>(&()), None).await?;
+    namespaces.retain(|each| {
+        scope.is_none_or(|only| each.name_any() == only)
+            && each.metadata.deletion_timestamp.is_none()
+    });
+    namespaces.sort_by_key(|each| each.name_any() != cluster.namespace);
+    let served = namespaces.iter().find_map(|namespace| {
+        let hooks: Vec<_> =
+            all.iter().filter_map(|each| Some((each.name_any(), ours(each, namespace)?))).collect();
+        (!hooks.is_empty()).then(|| (namespace.name_any(), hooks))
+    });
+    let Some((namespace, hooks)) = served else {
+        return Ok(vec![Finding::failure(
+            format!(
+                "No webhook is registered for {}, so no new pod is sized",
+                scope.unwrap_or("any namespace")
+            ),
+            "Install the chart with admission.enabled=true, and see that it does not ignore the namespace",
+        )]);
+    };
+
+    let mut findings = Vec::new();
+    if let [(one, _), (other, _), ..] = hooks.as_slice() {
+        findings.push(Finding::failure(
+            format!("Both {one} and {other} size the pods of {namespace}"),
+            "Stop the other autoscaler's admission, then: kubectl delete mutatingwebhookconfiguration NAME",
+        ));
+    }
+    for (name, hook) in &hooks {
+        let bundle = hook.client_config.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0);
+        findings.push(certificate::judge(name, bundle, Timestamp::now()));
+        if let Some(service) = &hook.client_config.service {
+            findings.push(
+                endpoints(cluster, service)
+                    .await
+                    .unwrap_or_else(|error| Finding::unchecked(&error)),
+            );
+        }
+    }
+    findings.push(probe(cluster, &namespace).await);
+    Ok(findings)
+}
+
+/// The entry for autoscalers, if the configuration takes pods too, and both in this namespace.
+fn ours<'a>(
+    configuration: &'a MutatingWebhookConfiguration,
+    namespace: &Namespace,
+) -> Option<&'a MutatingWebhook> {
+    let taking = |plural: &str| {
+        configuration.webhooks.iter().flatten().find(|hook| {
+            let selector = Selector::try_from(hook.namespace_selector.clone().unwrap_or_default());
+            let mut resources =
+                hook.rules.iter().flatten().flat_map(|rule| rule.resources.iter().flatten());
+            resources.any(|each| each == plural)
+                && selector.is_ok_and(|it| it.matches(namespace.labels()))
+        })
+    };
+    taking("pods").and(taking(&Kind::Vertical.api_resource().plural))
+}
+
+async fn endpoints(cluster: &Cluster, service: &ServiceReference) -> anyhow::Result<Finding> {
+    let ServiceReference { namespace, name, .. } = service;
+    let resource = ApiResource::erase::<EndpointSlice>(&());
+    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+    let slices = cluster.reader.list::<Value>(&resource, Some(namespace), of_service).await;
+    let slices = slices.map_err(briefly).context("cannot list endpointslices")?;
+    let mut endpoints = slices.iter().filter_map(|slice| slice["endpoints"].as_array()).flatten();
+    Ok(match endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false) {
+        true => Finding::ok(format!("The Service {namespace}/{name} has a ready pod")),
+        false => Finding::failure(
+            format!("The Service {namespace}/{name} has no ready pod"),
+            format!(
+                "See why with kubectl -n {namespace} get service,pods. If that autoscaler is gone, delete its webhook configuration"
+            ),
+        ),
+    })
+}
+
+async fn probe(cluster: &Cluster, namespace: &str) -> Finding {
+    let resource = Kind::Vertical.api_resource();
+    let autoscaler = json!({
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": { "generateName": "plimsoll-doctor-" },
+        "spec": { "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "plimsoll-doctor" } },
+    });
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    let request =
+        requests(&resource, Some(namespace)).create(&dry_run, autoscaler.to_string().into());
+    match cluster.reader.send::<Value>(request).await {
+        Ok(answer) if answer["spec"]["updatePolicy"].is_object() => Finding::ok(format!(
+            "The API server reaches the webhook and trusts its certificate (a dry run in {namespace})"
+        )),
+        Ok(_) => Finding::failure(
+            "The API server gets no answer from the webhook, so new pods are not sized",
+            NO_ANSWER,
+        ),
+        Err(error) if describe(&error).contains("failed calling webhook") => {
+            Finding::failure(describe(&error), NO_ANSWER)
+        }
+        Err(error) if status_code(&error) == Some(404) => {
+            Finding::warning("Not checked: whether the webhook answers", "Install the CRDs first")
+        }
+        Err(error) => {
+            Finding::unchecked(&briefly(error).context("a dry run of an autoscaler failed"))
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A workload's past, from Prometheus.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_core::{Amounts, Resource, learn::Sample};
+use plimsoll_usage::prometheus::{
+    ContainerUsage, Error, Prometheus, PrometheusFlags, Span, Subject, duration,
+};
+
+use crate::recording::highest_at_each_time;
+
+/// Over a year of minutes.
+const MOST_STEPS: i64 = 1_000_000;
+
+#[derive(Args)]
+#[command(mut_arg("prometheus_address", |arg| arg.help("Where Prometheus is, as in http://localhost:9090")))]
+pub(crate) struct ServerFlags {
+    #[command(flatten)]
+    flags: PrometheusFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct PastFlags {
+    #[command(flatten)]
+    server: ServerFlags,
+
+    /// How much history to read
+    #[arg(long, value_name = "DURATION", default_value = "8d", value_parser = duration, help_heading = "Prometheus")]
+    history_length: SignedDuration,
+
+    /// The length of its steps, each with its peak
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration, help_heading = "Prometheus")]
+    history_resolution: SignedDuration,
+}
+
+pub(crate) struct History {
+    prometheus: Prometheus,
+    pub(crate) length: SignedDuration,
+    pub(crate) span: Span,
+}
+
+/// What the pods of one workload used.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Usage {
+    /// By container, then by pod; oldest first.
+    pub(crate) containers: BTreeMap<String, BTreeMap<String, Vec<Sample>>>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl ServerFlags {
+    /// `None` without an address: the recommender's default is of no use outside the cluster.
+    pub(crate) async fn connect(&self) -> anyhow::Result<Option<Prometheus>> {
+        if !self.flags.has_address() {
+            return Ok(None);
+        }
+        let prometheus = Prometheus::new(&self.flags, &prometheus::Registry::new())?;
+        // So that a wrong address is one error, and not one for each workload.
+        prometheus.instant("vector(1)", Timestamp::now()).await.context("--prometheus-address")?;
+        Ok(Some(prometheus))
+    }
+}
+
+impl PastFlags {
+    pub(crate) fn has_address(&self) -> bool {
+        self.server.flags.has_address()
+    }
+
+    pub(crate) async fn connect(&self, now: Timestamp) -> anyhow::Result<Option<History>> {
+        let (length, step) = (self.history_length, self.history_resolution);
+        ensure!(
+            (1..=MOST_STEPS).contains(&(length.as_secs() / step.as_secs())),
+            "--history-resolution must go into --history-length from 1 to {MOST_STEPS} times"
+        );
+        let span = Span::until(now, length, step);
+        Ok(self.server.connect().await?.map(|prometheus| History { prometheus, length, span }))
+    }
+}
+
+impl History {
+    pub(crate) async fn of(&self, subject: &Subject) -> Result<Usage, Error> {
+        let found = self.prometheus.usage(subject, self.span).await?;
+        let mut usage = Usage::default();
+        usage.notes.extend(found.warnings.first().map(|text| format!("Prometheus warned: {text}")));
+        if found.skipped > 0 {
+            usage.notes.push(format!("{} series had no usable value.", found.skipped));
+        }
+        for ContainerUsage { pod, container, peaks } in found.containers {
+            let samples = Resource::ALL.into_iter().flat_map(|resource| {
+                peaks[resource].iter().map(move |point| {
+                    let mut usage = Amounts::default();
+                    usage[resource] = point.amount(resource);
+                    Sample { time: point.time, usage }
+                })
+            });
+            let pods = usage.containers.entry(container).or_default();
+            pods.insert(pod, highest_at_each_time(samples.collect()));
+        }
+        Ok(usage)
+    }
+}
+
+impl Usage {
+    /// At each time, the most that the container used in any pod. Every pod gets the same
+    /// requests, so the busiest decides whether they were enough.
+    pub(crate) fn of_busiest_pod(&self, container: &str) -> Vec<Sample> {
+        let pods = self.containers.get(container).into_iter().flat_map(BTreeMap::values);
+        highest_at_each_time(pods.flatten().copied().collect())
+    }
+}

@@ -1,0 +1,90 @@
+//! Plimsoll's command line, as a kubectl plugin. It changes nothing in a cluster.
+
+mod cluster;
+mod completions;
+mod doctor;
+mod history;
+mod output;
+mod recording;
+mod reference;
+mod replay;
+mod scan;
+
+use std::{io, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use cluster::ClusterFlags;
+
+/// Shows what Plimsoll would save, why it acts, and whether it is healthy. It changes nothing.
+#[derive(Parser)]
+#[command(name = "kubectl-plimsoll", version, args_override_self = true)]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// Log to standard error: 4 for what is skipped, 5 for each query too
+    #[arg(short = 'v', long = "v", value_name = "LEVEL", global = true)]
+    verbosity: Option<u8>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare every workload's requests with its usage. Nothing has to be installed
+    Scan(Box<scan::Flags>),
+    /// Show what each estimator would have reserved and risked. It needs no cluster
+    Replay(Box<replay::Flags>),
+    /// Check an installation, and say how to mend what is wrong
+    Doctor(Box<doctor::Flags>),
+    /// Print a shell's completion script
+    #[command(alias = "completion")]
+    Completions(completions::Flags),
+}
+
+fn main() -> ExitCode {
+    let outcome = match completions::asked_by_kubectl() {
+        Some(words) => completions::answer(Flags::command(), &words).map(|()| ExitCode::SUCCESS),
+        None => run(Flags::parse()),
+    };
+    outcome.unwrap_or_else(|error| {
+        // As with `| head`: the reader has all that it wants.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        output::tell(output::BAD, "error", &format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Flags { command, cluster, verbosity }: Flags) -> anyhow::Result<ExitCode> {
+    if let Some(verbosity) = verbosity {
+        plimsoll_cluster::logging::init_as_text(verbosity);
+    }
+    plimsoll_cluster::install_tls();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Scan(flags) => scan::run(&flags, &cluster).await,
+            Command::Replay(flags) => replay::run(&flags, &cluster).await,
+            Command::Doctor(flags) => doctor::run(&flags, &cluster).await,
+            Command::Completions(flags) => completions::run(&flags, Flags::command()),
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_collide() {
+        Flags::command().debug_assert();
+    }
+}

@@ -1,0 +1,168 @@
+//! Everything that reaches the user. Names come from files and clusters, so each format has to
+//! keep them from being anything but text.
+
+pub(crate) mod chart;
+pub(crate) mod page;
+mod table;
+pub(crate) mod units;
+
+use std::{
+    borrow::Cow,
+    io::{self, BufWriter, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use plimsoll_core::{Amounts, Resource};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub(crate) use table::Table;
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Csv,
+    Html,
+}
+
+/// For what has no charts and is no single table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum TextFormat {
+    #[value(aliases = ["table", "wide"])]
+    Text,
+    Json,
+    Yaml,
+}
+
+/// Whether a terminal would obey the character, or reorder the text around it.
+fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// With such characters spelled out.
+pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let spelled =
+        |it: char| if is_active(it) { it.escape_default().to_string() } else { it.into() };
+    text.chars().map(spelled).collect::<String>().into()
+}
+
+pub(crate) fn styled(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", inert(text))
+}
+
+/// Colours are dropped unless standard output is a terminal.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    let mut out = anstream::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    out.flush()
+}
+
+/// On standard error, where it cannot spoil what is piped. If that is closed, nobody is listening.
+pub(crate) fn tell(style: Style, label: &str, text: &str) {
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", inert(text));
+}
+
+pub(crate) fn note(text: &str) {
+    tell(DOUBTFUL, "note", text);
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(print(&(escaped(&serde_json::to_string_pretty(value)?) + "\n"))?)
+}
+
+pub(crate) fn amounts(amounts: Amounts) -> Value {
+    json!({ "cpuCores": amounts.cpu.map(|cpu| Resource::Cpu.in_base_units(cpu)), "memoryBytes": amounts.memory })
+}
+
+/// JSON may leave some of the active characters as they are, but need not.
+fn escaped(json: &str) -> String {
+    let escape = |it: char| match it != '\n' && is_active(it) {
+        true => format!("\\u{:04x}", u32::from(it)),
+        false => it.into(),
+    };
+    json.chars().map(escape).collect()
+}
+
+pub(crate) fn print_yaml(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(print(&escaped(&serde_saphyr::to_string(value)?))?)
+}
+
+/// Cells that hold names have to go through [`csv_text`].
+pub(crate) fn print_csv<Row: IntoIterator<Item: AsRef<[u8]>>>(
+    header: &[&str],
+    rows: impl Iterator<Item = Row>,
+) -> io::Result<()> {
+    let unwrapped = |error: csv::Error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    };
+    let mut out = csv::Writer::from_writer(BufWriter::new(io::stdout().lock()));
+    out.write_record(header).map_err(unwrapped)?;
+    for row in rows {
+        out.write_record(row).map_err(unwrapped)?;
+    }
+    out.flush()
+}
+
+/// A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first.
+/// One that splits at semicolons sees a new cell after each.
+pub(crate) fn csv_text(text: &str) -> String {
+    let text = inert(text);
+    let guarded = text.split(';').map(|part| {
+        match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+            true => format!("'{part}"),
+            false => part.to_owned(),
+        }
+    });
+    guarded.collect::<Vec<_>>().join(";")
+}
+
+/// In cores or bytes; empty for none.
+pub(crate) fn csv_amount(resource: Resource, amount: Option<i64>) -> String {
+    amount.map(|amount| resource.in_base_units(amount).to_string()).unwrap_or_default()
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+pub(crate) fn progress(activity: &'static str, steps: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len}");
+    ProgressBar::new(steps as u64)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_message(activity)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_text() {
+        assert_eq!(inert("é\u{1b}[2J\u{9b}\t\u{202e}"), r"é\u{1b}[2J\u{9b}\t\u{202e}");
+        for (name, cell) in
+            [("=1+1", "'=1+1"), ("@a;-b", "'@a;'-b"), ("\t=1", r"\t=1"), ("a-b", "a-b")]
+        {
+            assert_eq!(csv_text(name), cell);
+        }
+        let name = "\u{9b}\u{7f}\n\u{202e}";
+        let json = escaped(&serde_json::to_string(name).unwrap());
+        assert!(json.is_ascii() && !json.contains(is_active));
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), name);
+        let yaml = escaped(&serde_saphyr::to_string(&[name]).unwrap());
+        assert_eq!(serde_saphyr::from_str::<[String; 1]>(&yaml).unwrap(), [name]);
+    }
+}

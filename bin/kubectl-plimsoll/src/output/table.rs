@@ -1,0 +1,45 @@
+//! Columns, laid out as kubectl's are.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use tabwriter::TabWriter;
+
+use super::{BOLD, PLAIN, styled};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table {
+    pub(super) headings: Vec<String>,
+    pub(super) rows: Vec<Vec<(Style, String)>>,
+}
+
+impl Table {
+    /// Each cell comes with its heading, so that the two cannot get out of step.
+    pub(crate) fn push<'a>(&mut self, cells: impl IntoIterator<Item = (&'a str, Style, String)>) {
+        let (headings, row) = cells
+            .into_iter()
+            .map(|(heading, style, text)| (heading.to_owned(), (style, text)))
+            .unzip();
+        self.headings = headings;
+        self.rows.push(row);
+    }
+
+    pub(crate) fn push_plain<'a>(&mut self, cells: impl IntoIterator<Item = (&'a str, String)>) {
+        self.push(cells.into_iter().map(|(heading, text)| (heading, PLAIN, text)));
+    }
+
+    pub(crate) fn render(&self, with_headings: bool) -> io::Result<String> {
+        let headings = self.headings.iter().map(|heading| (BOLD, heading.to_uppercase())).collect();
+        let headings = Some(&headings).filter(|_| with_headings && !self.rows.is_empty());
+        let mut out = TabWriter::new(Vec::new()).padding(3).minwidth(0).ansi(true);
+        for row in headings.into_iter().chain(&self.rows) {
+            let cells: Vec<String> = row.iter().map(|(style, text)| styled(*style, text)).collect();
+            writeln!(out, "{}", cells.join("\t"))?;
+        }
+        let bytes = out.into_inner().map_err(|error| io::Error::from(error.error().kind()))?;
+        Ok(String::from_utf8_lossy(&bytes)
+            .lines()
+            .flat_map(|line| [line.trim_end(), "\n"])
+            .collect())
+    }
+}

@@ -1,0 +1,209 @@
+//! CSV and its relatives: a header somewhere near the top, then a row for each sample.
+
+use std::collections::BTreeMap;
+
+use anyhow::{anyhow, bail};
+use csv::{ReaderBuilder, StringRecord};
+use plimsoll_core::{Amounts, learn::Sample};
+
+use super::{
+    Dialect, Recording,
+    columns::Columns,
+    number::{self, DecimalMark},
+    quote,
+    text::line_at,
+    time,
+};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+const MOST_LINES_BEFORE_HEADER: usize = 100;
+const LONGEST_HEADER: usize = 64 << 10;
+const LONGEST_NAME: usize = 1024;
+/// For a file that names none.
+pub(super) const SOLE_SERIES: &str = "workload";
+
+struct Table<'a> {
+    text: &'a str,
+    separator: u8,
+    header: StringRecord,
+    columns: Columns,
+    /// The offset of what follows the header.
+    body: usize,
+}
+
+pub(super) fn parse(text: &str, dialect: &Dialect) -> anyhow::Result<Recording> {
+    let table = Table::find(text)?;
+    let mark = dialect.decimal_mark.or_else(|| table.decimal_mark());
+    let mut rows: BTreeMap<String, Vec<(Sample, usize)>> = BTreeMap::new();
+    for (row, offset) in table.rows() {
+        let read = table.read(&row, dialect.time_format.as_deref(), mark);
+        match read {
+            Ok((_, sample)) if sample.usage == Amounts::default() => {}
+            Ok((name, sample)) => rows.entry(name).or_default().push((sample, offset)),
+            Err(_) if table.is_aside(&row) => {}
+            Err(cause) => bail!("line {}: {cause}", line_at(text, offset)),
+        }
+    }
+    let series = rows.into_iter().map(|(name, rows)| {
+        let samples = in_order(rows).map_err(|offsets| {
+            let [first, second] = offsets.map(|offset| line_at(text, offset));
+            anyhow!(
+                "line {second}: {} has other usage for the same time on line {first}; \
+                 tell them apart with a column named workload, pod or container",
+                quote(&name)
+            )
+        })?;
+        Ok((name, samples))
+    });
+    Ok(Recording { series: series.collect::<anyhow::Result<_>>()?, notes: Vec::new() })
+}
+
+impl<'a> Table<'a> {
+    fn find(text: &'a str) -> anyhow::Result<Self> {
+        let mut body = 0;
+        let lines = text.split_inclusive(['\n', '\r']).map(|line| {
+            body += line.len();
+            (line, body)
+        });
+        let lines =
+            lines.filter(|(line, _)| !line.trim().is_empty()).take(MOST_LINES_BEFORE_HEADER);
+        let mut first_fault = None;
+        for (line, body) in lines.filter(|(line, _)| line.len() <= LONGEST_HEADER) {
+            for separator in SEPARATORS {
+                let Some((header, _)) = records(line, separator).next() else { continue };
+                match Columns::recognise(&header) {
+                    Some(Ok(columns)) => {
+                        return Ok(Self { text, separator, header, columns, body });
+                    }
+                    // A title may look like a header, and the real one is yet to come.
+                    Some(Err(cause)) => drop(first_fault.get_or_insert((body - line.len(), cause))),
+                    None => {}
+                }
+            }
+        }
+        let (offset, cause) = first_fault.unwrap_or_else(|| {
+            let start = quote(text.trim_start().lines().next().unwrap_or_default());
+            let example = "timestamp,workload,cpu_cores,memory_bytes";
+            (0, format!("no header such as {example} is found; the file begins with {start}"))
+        });
+        bail!("line {}: {cause}", line_at(text, offset))
+    }
+
+    /// Those that are not blank, each with its offset.
+    fn rows(&self) -> impl Iterator<Item = (StringRecord, usize)> {
+        let rows = records(&self.text[self.body..], self.separator);
+        rows.filter(|(row, _)| row.iter().any(|cell| !cell.trim().is_empty()))
+            .map(|(row, offset)| (row, self.body + offset))
+    }
+
+    /// The first number that can be read in one way only decides for the whole file.
+    fn decimal_mark(&self) -> Option<DecimalMark> {
+        let shown = self.rows().find_map(|(row, _)| {
+            let mut cells = self.columns.usage.present().filter_map(|(_, (at, _))| row.get(at));
+            cells.find_map(|cell| DecimalMark::shown_by(bare(cell)))
+        });
+        // Where commas separate, decimals have points, unless quotes let commas into the cells.
+        let has_commas = || {
+            self.rows().any(|(row, _)| {
+                let mut cells = self.columns.usage.present().filter_map(|(_, (at, _))| row.get(at));
+                cells.any(|cell| cell.contains(','))
+            })
+        };
+        shown.or_else(|| (self.separator == b',' && !has_commas()).then_some(DecimalMark::Point))
+    }
+
+    fn read(
+        &self,
+        row: &StringRecord,
+        time_format: Option<&str>,
+        mark: Option<DecimalMark>,
+    ) -> Result<(String, Sample), String> {
+        let Self { columns, header, .. } = self;
+        if row.len() < columns.width() || filled(row) > filled(header) {
+            let (cells, headings) = (row.len(), filled(header));
+            let hint = match cells > headings {
+                true => "a value that holds the separator needs quotes",
+                false => "is it cut short, or a quote left open?",
+            };
+            return Err(format!("the header has {headings} cells and this row {cells}; {hint}"));
+        }
+        let cell = |index: usize| bare(&row[index]);
+        let fault = |index: usize, text: &str, cause: &str| {
+            format!("{} in column {} {cause}", quote(text), quote(header[index].trim()))
+        };
+
+        let when = match columns.clock {
+            Some(clock) => &format!("{} {}", cell(columns.time), cell(clock)),
+            None => cell(columns.time),
+        };
+        let time = time::parse(when, time_format, mark);
+        let time = time.map_err(|cause| fault(columns.time, when, cause))?;
+        let mut usage = Amounts::default();
+        for (resource, (index, unit)) in columns.usage.present() {
+            if !number::is_gap(cell(index)) {
+                let amount = number::amount(cell(index), resource, unit, mark);
+                usage[resource] = Some(amount.map_err(|cause| fault(index, cell(index), cause))?);
+            }
+        }
+        let parts = columns.name.iter().map(|&index| cell(index)).filter(|part| !part.is_empty());
+        let name = match (parts.collect::<Vec<_>>().join("/"), columns.name.first()) {
+            (_, None) => SOLE_SERIES.to_owned(),
+            (name, Some(&index)) if name.is_empty() => return Err(fault(index, "", "is no name")),
+            (name, Some(&index)) if name.len() > LONGEST_NAME || name.contains(['\n', '\r']) => {
+                let cause = "is too long for a name, or spans lines; is a quote left open?";
+                return Err(fault(index, &name, cause));
+            }
+            (name, _) => name,
+        };
+        Ok((name, Sample { time, usage }))
+    }
+
+    /// A comment, or the header once more, as in files that were joined.
+    fn is_aside(&self, row: &StringRecord) -> bool {
+        let repeats = |(cell, heading): (&str, &str)| {
+            cell.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(heading.trim())
+        };
+        let is_comment = row[0].trim_start().starts_with('#') && row.len() < self.columns.width();
+        is_comment || row[0].starts_with("# ") || row.iter().zip(&self.header).all(repeats)
+    }
+}
+
+/// Each with its offset. Reading cannot fail, since the text is in memory and rows may be ragged.
+fn records(text: &str, separator: u8) -> impl Iterator<Item = (StringRecord, usize)> {
+    let mut builder = ReaderBuilder::new();
+    let reader = builder.delimiter(separator).has_headers(false).flexible(true);
+    reader.from_reader(text.as_bytes()).into_records().flatten().map(|row| {
+        let offset = row.position().map_or(0, csv::Position::byte);
+        (row, offset as usize)
+    })
+}
+
+/// Without spaces around it, or the quotes that a space before them hid from the parser.
+fn bare(cell: &str) -> &str {
+    let text = cell.trim();
+    let unquoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    unquoted.filter(|_| cell.starts_with(' ')).unwrap_or(text)
+}
+
+/// How many cells a row has, without the empty ones at its end.
+fn filled(row: &StringRecord) -> usize {
+    row.len() - row.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+}
+
+/// Rows for one time may repeat or complete each other. The error has the offsets of two that differ.
+fn in_order(mut rows: Vec<(Sample, usize)>) -> Result<Vec<Sample>, [usize; 2]> {
+    rows.sort_by_key(|(sample, _)| sample.time);
+    let same_time = rows.chunk_by(|(one, _), (other, _)| one.time == other.time);
+    let merged = same_time.map(|rows| {
+        let (mut merged, first) = rows[0];
+        for (sample, offset) in &rows[1..] {
+            for (resource, amount) in sample.usage.present() {
+                if *merged.usage[resource].get_or_insert(amount) != amount {
+                    return Err([first, *offset]);
+                }
+            }
+        }
+        Ok(merged)
+    });
+    merged.collect()
+}

@@ -1,0 +1,81 @@
+//! Times, as text or as a count since 1970. One without a zone is in UTC.
+
+use std::ops::Range;
+
+use jiff::{Timestamp, civil::DateTime, fmt::strtime, tz::Offset};
+use plimsoll_core::Quantity;
+
+use super::number::{self, DecimalMark};
+
+/// From 1979 to 2103. So narrow a range tells seconds from milliseconds, and both from `20240131`.
+const PLAUSIBLE_SECONDS: Range<i128> = 300_000_000..4_200_000_000;
+/// Seconds from the start of a recording, up to where dates without separators begin.
+const RELATIVE_SECONDS: Range<i128> = 0..19_000_000;
+const NANOS: i128 = 1_000_000_000;
+/// Those in which day and month cannot be confused.
+const DATE_FORMATS: [&str; 4] = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y"];
+const CLOCK_FORMATS: [&str; 5] =
+    [" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f %z", " %H:%M:%S%.f %:z", ""];
+const UNREADABLE: &str = "is not a time such as 2026-01-31T12:00:00Z or 1769860800; \
+                          name its form with --time-format, as in '%m/%d/%Y %H:%M'";
+
+/// `format` is as for `strptime`.
+pub(super) fn parse(
+    cell: &str,
+    format: Option<&str>,
+    mark: Option<DecimalMark>,
+) -> Result<Timestamp, &'static str> {
+    let time = match format {
+        _ if cell.is_empty() => return Err("is empty"),
+        Some(format) => by_format(cell, format).ok_or("does not match --time-format")?,
+        None => counted(cell, mark).unwrap_or_else(|| written(cell))?,
+    };
+    let in_range = (0..PLAUSIBLE_SECONDS.end).contains(&time.as_second().into());
+    if in_range { Ok(time) } else { Err("is not between 1970 and 2100") }
+}
+
+/// `None` unless the cell is a number.
+fn counted(cell: &str, mark: Option<DecimalMark>) -> Option<Result<Timestamp, &'static str>> {
+    let (digits, exponent) = number::split(cell);
+    if !exponent.is_empty() && !exponent.starts_with(['e', 'E']) {
+        return None;
+    }
+    // A fraction of a second is written by a program, whatever the locale of the other columns.
+    let digits = number::plain(digits, DecimalMark::shown_by(digits).or(mark)).ok()?;
+    let nanos = format!("{digits}{exponent}").parse::<Quantity>().ok()?.nanos();
+    if !exponent.is_empty() && digits.len() < 10 {
+        return Some(Err("has lost digits to an exponent; export the column as whole numbers"));
+    }
+    let units = [1, 1_000, 1_000_000, 1_000_000_000].map(|per_second| nanos / per_second);
+    let absolute = units.into_iter().find(|nanos| PLAUSIBLE_SECONDS.contains(&(nanos / NANOS)));
+    let relative =
+        (nanos % NANOS == 0 && RELATIVE_SECONDS.contains(&(nanos / NANOS))).then_some(nanos);
+    let time = absolute.or(relative).and_then(|nanos| Timestamp::from_nanosecond(nanos).ok());
+    Some(time.ok_or(
+        "is no count of seconds or milliseconds since 1970; write it as in 2026-01-31T12:00:00Z",
+    ))
+}
+
+fn written(cell: &str) -> Result<Timestamp, &'static str> {
+    let text = cell.trim_end_matches("UTC").trim_end_matches("GMT").trim_end();
+    let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let otherwise = || {
+        let mut formats = DATE_FORMATS
+            .iter()
+            .flat_map(|date| CLOCK_FORMATS.map(|clock| format!("{date}{clock}")));
+        // `%Y` would also take the 1 of 1/2/24.
+        formats.find_map(|format| by_format(text, &format).filter(|time| time.as_second() >= 0))
+    };
+    text.parse().ok().or_else(in_utc).or_else(otherwise).ok_or(match text.contains('/') {
+        true => {
+            "may have the day or the month first; say which with --time-format, \
+             as in '%m/%d/%Y %H:%M'"
+        }
+        false => UNREADABLE,
+    })
+}
+
+fn by_format(text: &str, format: &str) -> Option<Timestamp> {
+    let parsed = strtime::parse(format, text).ok()?;
+    parsed.to_timestamp().or_else(|_| Offset::UTC.to_timestamp(parsed.to_datetime()?)).ok()
+}

@@ -1,0 +1,203 @@
+//! `replay`: recorded usage, put through core's replay once for each estimator.
+
+mod outcome;
+mod views;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, anyhow, ensure};
+use clap::{
+    Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_cluster::flags::{LearningFlags, value};
+use plimsoll_core::{
+    Quantities, Quantity, Resource,
+    learn::EstimatorKind,
+    replay::{Mode, Setup},
+};
+use plimsoll_usage::prometheus::{Subject, duration};
+
+use crate::{
+    cluster::ClusterFlags,
+    history::{History, PastFlags},
+    output::{self, units},
+    recording::{Dialect, Recording},
+    reference::Reference,
+};
+use outcome::Outcome;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// CSV or the JSON of a range query, gzipped or not, up to 1Gi; - is standard input. With --prometheus-address, a workload as KIND/NAME
+    #[arg(value_name = "FILE", required_unless_present_any = ["cpu", "memory"])]
+    sources: Vec<PathBuf>,
+
+    /// The JSON of a range query for cores
+    #[arg(long, value_name = "FILE")]
+    cpu: Vec<PathBuf>,
+
+    /// The JSON of a range query for bytes
+    #[arg(long, value_name = "FILE")]
+    memory: Vec<PathBuf>,
+
+    /// The estimator to replay [default: each; with -o csv, percentile]
+    #[arg(long, value_name = "NAME", value_parser = estimator())]
+    estimator: Option<EstimatorKind>,
+
+    /// How running pods get new requests [default: Recreate for percentile, InPlace for adaptive]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    mode: Option<ModeName>,
+
+    /// The CPU request before the first recommendation [default: the least for a pod]
+    #[arg(long, value_name = "QUANTITY", value_parser = value::quantity)]
+    initial_cpu: Option<Quantity>,
+
+    /// The memory request before the first recommendation [default: the least for a pod]
+    #[arg(long, value_name = "QUANTITY", value_parser = value::quantity)]
+    initial_memory: Option<Quantity>,
+
+    /// The start of each series that is not scored [default: 2d, or half of a recording under 4d]
+    #[arg(long, value_name = "DURATION", value_parser = warm_up)]
+    warm_up: Option<SignedDuration>,
+
+    /// The format. csv has the requests in force at each sample
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: output::Format,
+
+    /// Leave out the table's headings
+    #[arg(long)]
+    no_headers: bool,
+
+    #[command(flatten)]
+    dialect: Dialect,
+
+    #[command(flatten)]
+    history: PastFlags,
+
+    #[command(flatten)]
+    learning: LearningFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "PascalCase")]
+enum ModeName {
+    #[value(alias = "Auto")]
+    Recreate,
+    #[value(aliases = ["in-place", "InPlaceOrRecreate"])]
+    InPlace,
+}
+
+pub(crate) fn estimator() -> impl TypedValueParser<Value = EstimatorKind> {
+    PossibleValuesParser::new(EstimatorKind::ALL.map(EstimatorKind::name))
+        .try_map(|name| EstimatorKind::named(&name).ok_or("not an estimator"))
+}
+
+fn warm_up(text: &str) -> Result<SignedDuration, &'static str> {
+    if matches!(text, "0" | "0s" | "0m" | "0h" | "0d") {
+        Ok(SignedDuration::ZERO)
+    } else {
+        duration(text)
+    }
+}
+
+pub(crate) async fn run(flags: &Flags, cluster: &ClusterFlags) -> anyhow::Result<ExitCode> {
+    let mut recording = match flags.history.has_address() {
+        true => fetch(flags, &cluster.namespace()?).await?,
+        false => read(flags)?,
+    };
+    for resource in Resource::ALL {
+        let lacking = recording
+            .series
+            .values()
+            .filter(|samples| samples.iter().all(|it| it.usage[resource].is_none()));
+        if let count @ 1.. = lacking.count() {
+            let count = units::count(count, "workload");
+            recording.notes.push(format!("there are no {resource} samples of {count}."));
+        }
+    }
+    let outcome = Outcome::new(recording, &flags.setups(), flags.warm_up);
+    outcome.notes.iter().for_each(|note| output::note(note));
+    views::print(&outcome, flags.output, !flags.no_headers)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read(flags: &Flags) -> anyhow::Result<Recording> {
+    let groups = [
+        (&flags.sources, None),
+        (&flags.cpu, Some(Resource::Cpu)),
+        (&flags.memory, Some(Resource::Memory)),
+    ];
+    let mut whole = Recording::default();
+    for (paths, resource) in groups {
+        for path in paths {
+            let is_workload = || Some(path.to_str()?.parse::<Reference>().ok()?.builtin()?);
+            ensure!(
+                path.exists() || is_workload().is_none(),
+                "{} is no file; a workload's history needs --prometheus-address",
+                path.display()
+            );
+            whole.join(Recording::read(path, resource, &flags.dialect)?);
+        }
+    }
+    Ok(whole)
+}
+
+/// The cluster is not asked. Pods are known by their recorded owners, or by their names.
+async fn fetch(flags: &Flags, namespace: &str) -> anyhow::Result<Recording> {
+    ensure!(flags.cpu.is_empty() && flags.memory.is_empty(), "--prometheus-address excludes files");
+    let mut workloads = Vec::new();
+    for source in &flags.sources {
+        let text = source.to_string_lossy();
+        let workload = text.parse::<Reference>().and_then(|reference| {
+            reference
+                .builtin()
+                .ok_or("must be a Deployment, StatefulSet or other built-in workload")
+        });
+        workloads
+            .push(workload.map_err(|cause| anyhow!("with --prometheus-address, {text}: {cause}"))?);
+    }
+    let history: History =
+        flags.history.connect(Timestamp::now()).await?.context("no Prometheus")?;
+    let mut recording = Recording::default();
+    for workload in
+        output::progress("Reading history", workloads.len()).wrap_iter(workloads.into_iter())
+    {
+        let name = format!("{namespace}/{workload}");
+        let usage = history.of(&Subject::new(namespace, workload)).await.context(name.clone())?;
+        ensure!(
+            !usage.containers.is_empty(),
+            "Prometheus has no usage of {name} from the last {}; check -n and the label names",
+            units::duration(history.length)
+        );
+        recording.notes.extend(usage.notes.iter().map(|note| format!("{name}: {note}")));
+        for container in usage.containers.keys() {
+            recording.series.insert(format!("{name}/{container}"), usage.of_busiest_pod(container));
+        }
+    }
+    Ok(recording)
+}
+
+impl Flags {
+    fn setups(&self) -> Vec<Setup> {
+        let estimators = match self.estimator {
+            Some(estimator) => vec![estimator],
+            // That format has no column to tell two apart.
+            None if self.output == output::Format::Csv => vec![EstimatorKind::default()],
+            None => EstimatorKind::ALL.into(),
+        };
+        let setups = estimators.into_iter().map(Setup::new).map(|usual| Setup {
+            mode: match self.mode {
+                None => usual.mode,
+                Some(ModeName::Recreate) => Mode::Recreate,
+                Some(ModeName::InPlace) => Mode::InPlace,
+            },
+            initial: Quantities { cpu: self.initial_cpu, memory: self.initial_memory }.amounts(),
+            history: self.learning.history(),
+            estimation: self.learning.estimation(),
+            ..usual
+        });
+        setups.collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Every series under every estimator, scored.
+
+use std::{num::NonZero, thread};
+
+use jiff::SignedDuration;
+use plimsoll_core::{
+    learn::Sample,
+    replay::{Replay, Score, Setup, Tally, WARM_UP, replay},
+};
+
+use crate::{
+    output::{self, units},
+    recording::Recording,
+};
+
+pub(super) struct Outcome {
+    pub(super) setups: Vec<Setup>,
+    /// In order of name, each with a replay for each setup.
+    pub(super) workloads: Vec<(String, Vec<Replay>)>,
+    pub(super) warm_up: SignedDuration,
+    pub(super) notes: Vec<String>,
+}
+
+impl Outcome {
+    pub(super) fn new(
+        recording: Recording,
+        setups: &[Setup],
+        warm_up: Option<SignedDuration>,
+    ) -> Self {
+        let Recording { series, mut notes } = recording;
+        let lengths: Vec<SignedDuration> = series.values().map(|samples| length(samples)).collect();
+        let half = lengths.iter().copied().max().unwrap_or_default() / 2;
+        if warm_up.is_none() && half < WARM_UP {
+            notes.push(format!(
+                "the recording covers only {}, so its second half is scored. Estimators take days to settle.",
+                units::duration(half * 2)
+            ));
+        }
+        let warm_up = warm_up.unwrap_or(half.min(WARM_UP));
+        if let count @ 1.. = lengths.iter().filter(|length| **length < warm_up).count() {
+            let (count, warm_up) = (units::count(count, "workload"), units::duration(warm_up));
+            notes.push(format!(
+                "the totals leave out {count} shorter than the --warm-up of {warm_up}."
+            ));
+        }
+        let workloads = replay_all(series.into_iter().collect(), setups);
+        Self { setups: setups.into(), workloads, warm_up, notes }
+    }
+
+    /// `None` if the series ends within the warm-up.
+    pub(super) fn score(&self, replay: &Replay) -> Option<Score> {
+        Some(replay.tally(self.warm_up)?.score())
+    }
+
+    /// Over all workloads, under the setup with this index.
+    pub(super) fn total(&self, setup: usize) -> Option<Score> {
+        let tallies =
+            self.workloads.iter().filter_map(|(_, replays)| replays[setup].tally(self.warm_up));
+        let mut tallies = tallies.peekable();
+        tallies.peek().is_some().then(|| tallies.sum::<Tally>().score())
+    }
+}
+
+fn length(samples: &[Sample]) -> SignedDuration {
+    let ends = samples.first().zip(samples.last());
+    ends.map_or(SignedDuration::ZERO, |(first, last)| last.time.duration_since(first.time))
+}
+
+/// On every core.
+fn replay_all(
+    mut series: Vec<(String, Vec<Sample>)>,
+    setups: &[Setup],
+) -> Vec<(String, Vec<Replay>)> {
+    let progress = output::progress("Replaying", series.len());
+    let share =
+        series.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get)).max(1);
+    let mut replays = vec![Vec::new(); series.len()];
+    thread::scope(|scope| {
+        for (series, replays) in series.chunks_mut(share).zip(replays.chunks_mut(share)) {
+            scope.spawn(|| {
+                for ((_, samples), replays) in series.iter_mut().zip(replays) {
+                    // A replay holds the samples again.
+                    let samples = std::mem::take(samples);
+                    *replays = setups.iter().map(|setup| replay(&samples, setup)).collect();
+                    progress.inc(1);
+                }
+            });
+        }
+    });
+    series.into_iter().map(|(name, _)| name).zip(replays).collect()
+}

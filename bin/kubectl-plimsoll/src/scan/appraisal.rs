@@ -1,0 +1,289 @@
+//! What one workload asks for, what it uses, and what Plimsoll would give it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_api::workload::BuiltinKind;
+use plimsoll_cluster::flags::value;
+use plimsoll_core::{
+    Amounts, Autoscaler, Container, PerResource, Phase, Recommendation, Requirements, Resource,
+    WorkloadRef,
+    learn::{EstimatorKind, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
+    replay::{Setup, WARM_UP, replay},
+    report::{self, Proposal, Recommender, Target},
+};
+
+use super::{inventory::Workload, live};
+use crate::{
+    history::Usage,
+    output::{
+        chart::{Axis, Chart},
+        units,
+    },
+};
+
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+pub(super) struct Method {
+    pub(super) setup: Setup,
+    /// Of the history; `None` for live usage.
+    pub(super) step: Option<SignedDuration>,
+    pub(super) now: Timestamp,
+}
+
+pub(super) struct Appraisal {
+    pub(super) namespace: String,
+    pub(super) workload: WorkloadRef,
+    /// Those that hold or wait for room on a node.
+    pub(super) pods: usize,
+    /// Whether its pods hold their requests all month, as a Job's do not.
+    pub(super) is_steady: bool,
+    pub(super) replicas: Option<i32>,
+    /// With the requests as they are, so in place of the recommended ones. Or why there is no count.
+    pub(super) recommended_replicas: Result<i32, String>,
+    pub(super) autoscaler: Option<String>,
+    pub(super) containers: Vec<ContainerAppraisal>,
+    pub(super) notes: Vec<String>,
+    /// Whether its history could not be read.
+    pub(super) is_unread: bool,
+}
+
+pub(super) struct ContainerAppraisal {
+    pub(super) name: String,
+    /// The mean over the pods, or else the template's.
+    pub(super) requests: Amounts,
+    /// Of the busiest pod.
+    pub(super) median: Amounts,
+    pub(super) peak: Amounts,
+    pub(super) recommended: Amounts,
+    /// From its first sample to its last.
+    pub(super) history: SignedDuration,
+    pub(super) charts: Vec<Chart>,
+}
+
+impl Appraisal {
+    pub(super) fn new(workload: &Workload, usage: &Usage, method: &Method) -> Self {
+        let requests = requests(workload, usage);
+        let by_percentile = by_percentile(&requests, usage, method);
+        let mut notes = usage.notes.clone();
+        let mut containers = Vec::new();
+        for (name, present) in &requests {
+            let samples = usage.of_busiest_pod(name);
+            let mut recommended = match method.setup.estimator {
+                EstimatorKind::Percentile => {
+                    by_percentile.container(name).map(|it| it.target).unwrap_or_default()
+                }
+                EstimatorKind::Adaptive => {
+                    mean_request(&samples, *present, requests.len(), &method.setup)
+                }
+            };
+            for resource in
+                Resource::ALL.into_iter().filter(|&each| sets_replicas(workload, name, each))
+            {
+                recommended[resource] = present[resource];
+                notes.push(format!(
+                    "The {resource} request of {name} stays, since an HPA scales by it."
+                ));
+            }
+            containers.push(ContainerAppraisal::new(name, *present, recommended, &samples, method));
+        }
+        let kind = BuiltinKind::of(&workload.owner.workload);
+        let mut appraisal = Self {
+            namespace: workload.namespace.clone(),
+            workload: workload.owner.workload.clone(),
+            pods: workload.pods.iter().filter(|pod| pod.state.phase != Phase::Terminating).count(),
+            is_steady: !matches!(kind, Some(BuiltinKind::Job | BuiltinKind::CronJob)),
+            replicas: workload.target.replicas,
+            recommended_replicas: replicas(workload, &requests, usage, method),
+            autoscaler: workload.autoscaler.clone(),
+            containers,
+            notes,
+            is_unread: false,
+        };
+        appraisal.note_doubts(workload, method);
+        appraisal
+    }
+
+    pub(super) fn has_usage(&self) -> bool {
+        self.containers.iter().any(|container| container.peak != Amounts::default())
+    }
+
+    fn note_doubts(&mut self, workload: &Workload, method: &Method) {
+        let history =
+            self.containers.iter().map(|container| container.history).max().unwrap_or_default();
+        if !self.has_usage() {
+            self.notes.push("There are no samples of its usage.".into());
+        } else if method.step.is_some() && history < DAY {
+            self.notes.push(format!("It has only {} of history.", units::duration(history)));
+        }
+        if !self.is_steady {
+            self.notes.push("It runs part of the time, and is left out of the totals.".into());
+        }
+        let states = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+        let killed: BTreeSet<&str> =
+            states.filter(|it| it.last_oom.is_some()).map(|it| it.name.as_str()).collect();
+        self.notes.extend(killed.into_iter().map(|name| {
+            format!("{name} was killed for lack of memory, so it needs more than its usage shows.")
+        }));
+    }
+}
+
+impl ContainerAppraisal {
+    fn new(
+        name: &str,
+        requests: Amounts,
+        recommended: Amounts,
+        samples: &[Sample],
+        method: &Method,
+    ) -> Self {
+        let sorted = PerResource::from_fn(|resource| {
+            let mut amounts: Vec<i64> =
+                samples.iter().filter_map(|it| it.usage[resource]).collect();
+            amounts.sort_unstable();
+            amounts
+        });
+        let ends = samples.first().zip(samples.last()).map(|(first, last)| (first.time, last.time));
+        let chart = |resource| {
+            let (start, end) = ends?;
+            let axis = Axis::new(start, end, method.step.unwrap_or(value::signed(live::INTERVAL)));
+            let usage =
+                axis.curve(samples.iter().map(|sample| (sample.time, sample.usage[resource])));
+            axis.chart(
+                resource,
+                &usage,
+                &[requests, recommended].map(|it| axis.level(it[resource])),
+            )
+        };
+        Self {
+            name: name.to_owned(),
+            requests,
+            median: Amounts::from_fn(|each| sorted[each].get(sorted[each].len() / 2).copied()),
+            peak: Amounts::from_fn(|each| sorted[each].last().copied()),
+            recommended,
+            history: ends.map(|(first, last)| last.duration_since(first)).unwrap_or_default(),
+            charts: Resource::ALL.into_iter().filter_map(chart).collect(),
+        }
+    }
+}
+
+/// By container. Pods come before the template, since admission may have changed them.
+fn requests(workload: &Workload, usage: &Usage) -> BTreeMap<String, Amounts> {
+    let mut of_pods: BTreeMap<&str, Vec<Amounts>> = BTreeMap::new();
+    for container in workload.pods.iter().flat_map(|pod| &pod.state.containers) {
+        of_pods.entry(&container.name).or_default().push(container.requests.amounts());
+    }
+    let mean = |all: &[Amounts], resource| {
+        let sum = all
+            .iter()
+            .filter_map(|each| each[resource])
+            .map(i128::from)
+            .reduce(|sum, one| sum + one);
+        sum.map(|sum| (sum / all.len() as i128) as i64)
+    };
+    if !of_pods.is_empty() {
+        let means = of_pods
+            .into_iter()
+            .map(|(name, all)| (name.into(), Amounts::from_fn(|each| mean(&all, each))));
+        return means.collect();
+    }
+    let template = workload.target.containers.iter().map(|Container { name, resources }| {
+        let (requests, limits) = (resources.requests.amounts(), resources.limits.amounts());
+        (name.clone(), Amounts::from_fn(|each| requests[each].or(limits[each])))
+    });
+    match workload.target.containers.is_empty() {
+        true => usage.containers.keys().map(|name| (name.clone(), Amounts::default())).collect(),
+        false => template.collect(),
+    }
+}
+
+/// What the recommender would publish after loading this usage.
+fn by_percentile(
+    containers: &BTreeMap<String, Amounts>,
+    usage: &Usage,
+    method: &Method,
+) -> Recommendation {
+    let mut history = WorkloadHistory::default();
+    for (container, pods) in
+        usage.containers.iter().filter(|(name, _)| containers.contains_key(*name))
+    {
+        for (pod, samples) in pods {
+            for sample in samples {
+                history.add_sample(pod, container, *sample, &method.setup.history, sample.time);
+            }
+        }
+    }
+    let situation = Situation {
+        autoscaler: &Autoscaler::default(),
+        history: &history,
+        running: &containers.keys().map(String::as_str).collect(),
+        published: &Recommendation::default(),
+        workload: &WorkloadFacts::default(),
+        now: method.now,
+    };
+    recommend(&situation, &method.setup.estimation).recommendation
+}
+
+/// The target of the moment would depend on the time of day at which one scans.
+fn mean_request(samples: &[Sample], initial: Amounts, containers: usize, setup: &Setup) -> Amounts {
+    let mut setup = Setup { initial, ..*setup };
+    let floor = setup.estimation.pod_floor;
+    setup.estimation.pod_floor = PerResource::from_fn(|each| floor[each] / containers as i64);
+    let replay = replay(samples, &setup);
+    let last = replay.recommendation.as_ref().map(|last| last.target).unwrap_or_default();
+    let Some(score) = replay.tally(WARM_UP).map(|tally| tally.score()) else { return last };
+    Amounts {
+        cpu: last.cpu.map(|_| (score.cores * 1e3).round() as i64),
+        memory: last.memory.map(|_| score.bytes.round() as i64),
+    }
+}
+
+/// A smaller request would then only buy more pods.
+fn sets_replicas(workload: &Workload, container: &str, resource: Resource) -> bool {
+    let mut metrics = workload.horizontal.iter().flat_map(|horizontal| &horizontal.utilization);
+    metrics.any(|(its, only, _)| {
+        *its == resource && only.as_ref().is_none_or(|only| only == container)
+    })
+}
+
+/// As a recommendation rule's Replicas recommender counts them.
+fn replicas(
+    workload: &Workload,
+    requests: &BTreeMap<String, Amounts>,
+    usage: &Usage,
+    method: &Method,
+) -> Result<i32, String> {
+    if let Some(horizontal) = &workload.horizontal {
+        return Err(format!("the HPA {} sets them", horizontal.name));
+    }
+    method.step.ok_or("live usage is too short to count them from")?;
+    let containers = requests.iter().map(|(name, amounts)| {
+        let requests =
+            PerResource::from_fn(|each| amounts[each].map(|amount| each.quantity(amount)));
+        Container {
+            name: name.clone(),
+            resources: Requirements { requests, ..Requirements::default() },
+        }
+    });
+    let target = Target { containers: containers.collect(), ..workload.target.clone() };
+    let mut history = report::History::default();
+    let sized = usage.containers.iter().filter(|(name, _)| requests.contains_key(*name));
+    for samples in sized.flat_map(|(_, pods)| pods.values()) {
+        for resource in Resource::ALL {
+            let points = samples
+                .iter()
+                .filter_map(|it| Some((it.time, resource.in_base_units(it.usage[resource]?))));
+            history.add_to_total(resource, points);
+        }
+    }
+    // The history shows whether the load is known, however young the object or its pods are.
+    let at_any_age = [("creation-cooldown", "0"), ("pod-min-ready-seconds", "0")];
+    let config = at_any_age.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let report = report::Settings::read(Recommender::Replicas, &[&config]).and_then(|settings| {
+        settings.check(&target, method.now)?;
+        settings.recommend(&target, &history, method.now)
+    });
+    match report.map_err(|refusal| refusal.to_string())?.proposal {
+        Proposal::Replicas(count) => Ok(count),
+        _ => Err("the recommender gave no count".into()),
+    }
+}

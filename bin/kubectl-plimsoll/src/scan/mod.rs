@@ -1,0 +1,220 @@
+//! `scan`: every workload's requests against its usage.
+//!
+//! ```text
+//! inventory ─► usage: history | live ─► appraisal ─► totals ─► views
+//!           └► manifests
+//! ```
+
+mod appraisal;
+mod inventory;
+mod live;
+mod manifests;
+mod totals;
+mod views;
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::{Args, ValueEnum};
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use kube::core::Selector;
+use plimsoll_api::workload::parse_selector;
+use plimsoll_cluster::flags::{LearningFlags, value};
+use plimsoll_core::{PerResource, learn::EstimatorKind, replay::Setup};
+
+use crate::{
+    cluster::{Cluster, ClusterFlags},
+    history::{History, PastFlags, Usage},
+    output::{self, Format, units},
+    replay::estimator,
+};
+use appraisal::{Appraisal, Method};
+use inventory::Inventory;
+use totals::{Prices, Totals, worth};
+
+/// As many as the recommender loads at once.
+const CONCURRENT_LOADS: usize = 4;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Scan every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+
+    /// Only the workloads with these labels, as in team=shop,tier!=batch
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = selector)]
+    selector: Option<Selector>,
+
+    /// The estimator. adaptive keeps changing requests, so their mean is shown
+    #[arg(long, value_name = "NAME", default_value = "percentile", value_parser = estimator())]
+    estimator: EstimatorKind,
+
+    /// What a core costs for an hour
+    #[arg(long, value_name = "PRICE", value_parser = price, requires = "memory_price")]
+    cpu_price: Option<f64>,
+
+    /// What a GiB of memory costs for an hour
+    #[arg(long, value_name = "PRICE", value_parser = price, requires = "cpu_price")]
+    memory_price: Option<f64>,
+
+    /// Without Prometheus: how long to watch the metrics API
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = value::duration)]
+    sample_for: Duration,
+
+    /// The format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
+    /// Print a VerticalPodAutoscaler in mode Off for each workload that has no autoscaler, and nothing else
+    #[arg(long, conflicts_with = "output")]
+    autoscalers: bool,
+
+    /// The order of the workloads
+    #[arg(long, value_name = "ORDER", default_value = "saving")]
+    sort_by: Order,
+
+    /// Leave out the table's headings and totals
+    #[arg(long)]
+    no_headers: bool,
+
+    #[command(flatten)]
+    history: PastFlags,
+
+    #[command(flatten)]
+    learning: LearningFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Order {
+    Saving,
+    Name,
+}
+
+fn selector(text: &str) -> Result<Selector, &'static str> {
+    match text.trim() {
+        "" => Ok(Selector::default()),
+        text => parse_selector(text).map_err(|_| "not a selector such as team=shop,tier!=batch"),
+    }
+}
+
+fn price(text: &str) -> Result<f64, &'static str> {
+    Some(value::non_negative(text)?).filter(|price| *price <= 1e12).ok_or("is too large")
+}
+
+struct Scan {
+    appraisals: Vec<Appraisal>,
+    estimator: EstimatorKind,
+    /// How much history was asked for; `None` for live usage.
+    history: Option<SignedDuration>,
+    prices: Option<Prices>,
+    shows_namespaces: bool,
+    notes: Vec<String>,
+    time: Timestamp,
+}
+
+pub(crate) async fn run(flags: &Flags, cluster: &ClusterFlags) -> anyhow::Result<ExitCode> {
+    let cluster = cluster.connect().await?;
+    let namespace = (!flags.all_namespaces).then_some(cluster.namespace.as_str());
+    let inventory =
+        Inventory::take(&cluster, namespace, &flags.selector.clone().unwrap_or_default()).await?;
+    if inventory.workloads.is_empty() {
+        output::note(&format!(
+            "no workloads were found in {}.",
+            namespace.unwrap_or("any namespace")
+        ));
+    }
+    if flags.autoscalers {
+        manifests::print(&inventory, flags.estimator)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let mut scan = flags.scan(&cluster, namespace, inventory).await?;
+    if flags.sort_by == Order::Saving {
+        let saving = |appraisal: &Appraisal| worth(Totals::of([appraisal]).saved, scan.prices);
+        scan.appraisals.sort_by(|one, other| saving(other).total_cmp(&saving(one)));
+    }
+    scan.notes.iter().for_each(|note| output::note(note));
+    views::print(&scan, flags.output, !flags.no_headers)?;
+    Ok(if scan.appraisals.iter().any(|each| each.is_unread) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+impl Flags {
+    async fn scan(
+        &self,
+        cluster: &Cluster,
+        namespace: Option<&str>,
+        inventory: Inventory,
+    ) -> anyhow::Result<Scan> {
+        let time = Timestamp::now();
+        let history = self.history.connect(time).await?;
+        let setup = Setup {
+            history: self.learning.history(),
+            estimation: self.learning.estimation(),
+            ..Setup::new(self.estimator)
+        };
+        let mut notes = inventory.notes.clone();
+        let appraisals = match &history {
+            Some(history) => from_history(history, &inventory, setup, time).await,
+            None if inventory.workloads.is_empty() => Vec::new(),
+            None => {
+                let usages =
+                    live::sample(cluster, namespace, &inventory.workloads, self.sample_for).await?;
+                notes.push(format!(
+                    "these figures rest on {} of live usage. That shows no daily peak, no start-up and \
+                     no slow growth, so real needs are likely higher. Do not resize by them: give \
+                     --prometheus-address, or apply the output of --autoscalers and wait some days.",
+                    units::duration(value::signed(self.sample_for))
+                ));
+                let method = Method { setup, step: None, now: time };
+                let pairs = inventory.workloads.iter().zip(usages);
+                pairs.map(|(workload, usage)| Appraisal::new(workload, &usage, &method)).collect()
+            }
+        };
+        let count =
+            |is_so: fn(&Appraisal) -> bool| appraisals.iter().filter(|each| is_so(each)).count();
+        if let unread @ 1.. = count(|each| each.is_unread) {
+            notes.push(format!(
+                "the history of {} could not be read.",
+                units::count(unread, "workload")
+            ));
+        } else if history.is_some() && !appraisals.is_empty() && count(Appraisal::has_usage) == 0 {
+            notes.push(
+                "Prometheus has no series for any of these pods; check the label names.".into(),
+            );
+        }
+        let prices = self.cpu_price.zip(self.memory_price);
+        Ok(Scan {
+            appraisals,
+            estimator: self.estimator,
+            history: history.map(|history| history.length),
+            prices: prices.map(|(cpu, memory)| Prices(PerResource { cpu, memory })),
+            shows_namespaces: namespace.is_none(),
+            notes,
+            time,
+        })
+    }
+}
+
+/// Each history is dropped once it is appraised, so memory does not grow with the cluster.
+async fn from_history(
+    history: &History,
+    inventory: &Inventory,
+    setup: Setup,
+    now: Timestamp,
+) -> Vec<Appraisal> {
+    let method = Method { setup, step: Some(history.span.step()), now };
+    let progress = output::progress("Reading history", inventory.workloads.len());
+    let appraise = async |workload| match history.of(&inventory.subject(workload)).await {
+        Ok(usage) => Appraisal::new(workload, &usage, &method),
+        Err(error) => {
+            let usage = Usage { notes: vec![format!("{error}.")], ..Usage::default() };
+            Appraisal { is_unread: true, ..Appraisal::new(workload, &usage, &method) }
+        }
+    };
+    let appraisals = stream::iter(&inventory.workloads).map(appraise).buffered(CONCURRENT_LOADS);
+    appraisals.inspect(|_| progress.inc(1)).collect().await
+}

@@ -1,0 +1,79 @@
+//! What is reserved and what could be saved, over pods and over workloads.
+
+use plimsoll_core::{PerResource, Resource};
+
+use super::appraisal::{Appraisal, ContainerAppraisal};
+use crate::output::units::GIB;
+
+const HOURS_IN_A_MONTH: f64 = 730.0;
+/// Only for ordering, where no prices are given: a general-purpose node has 4 GiB for each core.
+const NODE_SHAPE: Prices = Prices(PerResource { cpu: 4.0, memory: 1.0 });
+
+/// In cores and bytes.
+pub(super) type Capacity = PerResource<f64>;
+
+/// Of a core and of a GiB, for an hour.
+#[derive(Clone, Copy)]
+pub(super) struct Prices(pub(super) PerResource<f64>);
+
+impl Prices {
+    pub(super) fn monthly(self, capacity: Capacity) -> f64 {
+        (capacity.cpu * self.0.cpu + capacity.memory / GIB * self.0.memory) * HOURS_IN_A_MONTH
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    pub(super) requested: Capacity,
+    pub(super) recommended: Capacity,
+    pub(super) saved: Capacity,
+    /// The part of the recommendations that is above today's requests. `saved` is net of it.
+    pub(super) added: Capacity,
+    /// With the recommended replicas in place of the recommended requests.
+    pub(super) saved_by_replicas: Option<Capacity>,
+}
+
+impl Appraisal {
+    fn counted_pods(&self) -> f64 {
+        if self.is_steady { self.pods as f64 } else { 0.0 }
+    }
+
+    /// Over all pods. What has no recommendation stays as it is.
+    pub(super) fn saved(&self, container: &ContainerAppraisal) -> Capacity {
+        Capacity::from_fn(|resource| {
+            let present = container.requests[resource].unwrap_or(0);
+            let each = present - container.recommended[resource].unwrap_or(present);
+            resource.in_base_units(each) * self.counted_pods() + 0.0
+        })
+    }
+}
+
+impl Totals {
+    pub(super) fn of<'a>(appraisals: impl IntoIterator<Item = &'a Appraisal>) -> Self {
+        let mut totals = Self::default();
+        for appraisal in appraisals {
+            let replicas = appraisal.replicas.zip(appraisal.recommended_replicas.clone().ok());
+            for container in &appraisal.containers {
+                for resource in Resource::ALL {
+                    let request = resource.in_base_units(container.requests[resource].unwrap_or(0));
+                    let saved = appraisal.saved(container)[resource];
+                    totals.requested[resource] += request * appraisal.counted_pods();
+                    totals.recommended[resource] += request * appraisal.counted_pods() - saved;
+                    totals.saved[resource] += saved;
+                    totals.added[resource] += (-saved).max(0.0);
+                    if let Some((present, recommended)) = replicas {
+                        let spare = f64::from(present) - f64::from(recommended);
+                        totals.saved_by_replicas.get_or_insert_default()[resource] +=
+                            request * spare;
+                    }
+                }
+            }
+        }
+        totals
+    }
+}
+
+/// CPU and memory as one number to sort by.
+pub(super) fn worth(saved: Capacity, prices: Option<Prices>) -> f64 {
+    prices.unwrap_or(NODE_SHAPE).monthly(saved)
+}
