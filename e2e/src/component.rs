@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     net::TcpListener,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
         LazyLock,
@@ -22,6 +22,13 @@ pub fn free_port() -> u16 {
         LazyLock::new(|| AtomicU16::new(fastrand::u16(24_000..31_000)));
     let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// A binary that was built beside the tests.
+pub fn built(name: &str) -> PathBuf {
+    let binary = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    assert!(binary.exists(), "{} is missing: run cargo build --workspace --bins", binary.display());
+    binary
 }
 
 /// Killed when dropped. Its log is printed if the test has failed.
@@ -49,20 +56,8 @@ impl Component {
         Self { name: name.to_owned(), child: child.unwrap(), log, admin }
     }
 
-    /// The binary that was built beside the tests.
     pub fn command(name: &str) -> Command {
-        let binary = env::current_exe()
-            .unwrap()
-            .ancestors()
-            .nth(2)
-            .unwrap()
-            .join(format!("plimsoll-{name}"));
-        assert!(
-            binary.exists(),
-            "{} is missing: run cargo build --workspace --bins",
-            binary.display()
-        );
-        let mut command = Command::new(binary);
+        let mut command = Command::new(built(&format!("plimsoll-{name}")));
         command.stdin(Stdio::null());
         command
     }

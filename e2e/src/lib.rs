@@ -9,5 +9,5 @@ mod wait;
 
 pub use api::{Api, Refusal, block_on};
 pub use cluster::{Cluster, repository};
-pub use component::{Component, free_port};
+pub use component::{Component, built, free_port};
 pub use wait::{eventually, eventually_within};

@@ -16,6 +16,7 @@ mod leaders;
 mod manifests;
 mod multidim;
 mod other_kinds;
+mod plugin;
 mod prometheus;
 mod recommender;
 mod replica_parity;

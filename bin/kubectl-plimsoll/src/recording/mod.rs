@@ -71,10 +71,19 @@ impl Recording {
             let note = "memory was read as bytes, and never reaches 64Ki. Is its unit missing?";
             recording.notes.push(note.to_owned());
         }
+        let mut lone = recording.series.iter().filter(|(_, samples)| samples.len() == 1);
+        if let Some((name, _)) = lone.next().filter(|_| recording.series.len() > 1) {
+            let others = match lone.count() {
+                0 => String::new(),
+                count => format!(", like {count} more"),
+            };
+            let note = format!("{} has one sample only{others}. Is it misspelt?", quote(name));
+            recording.notes.push(note);
+        }
         Ok(recording)
     }
 
-    pub(crate) fn peak(&self, resource: Resource) -> Option<i64> {
+    fn peak(&self, resource: Resource) -> Option<i64> {
         self.series.values().flatten().filter_map(|sample| sample.usage[resource]).max()
     }
 

@@ -44,6 +44,16 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> anyhow::Result<Recording> 
             Err(cause) => bail!("line {}: {cause}", line_at(text, offset)),
         }
     }
+    let all = || rows.values().flatten();
+    if let Some((_, offset)) = all().min_by_key(|(_, offset)| *offset)
+        && all().all(|(sample, _)| time::SPREADSHEET_DAYS.contains(&sample.time.as_second()))
+    {
+        bail!(
+            "line {}: the times could be seconds or a spreadsheet's days; \
+             write them as in 2026-01-31T12:00:00Z",
+            line_at(text, *offset)
+        );
+    }
     let series = rows.into_iter().map(|(name, rows)| {
         let samples = in_order(rows).map_err(|offsets| {
             let [first, second] = offsets.map(|offset| line_at(text, offset));

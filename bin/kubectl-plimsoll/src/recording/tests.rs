@@ -88,6 +88,7 @@ fn a_file_without_usage_is_refused() {
         (HEADER, "no samples"),
         ("1769860800,web,1,1Gi\n", "line 1: no header"),
         ("title\ntime,cpu %,memory\n", r#"line 2: "cpu %" is not usage in a known unit"#),
+        ("date,cpu\n46027,1\n46028,1\n", "line 2: the times could be seconds or a spreadsheet's"),
         ("time,cpu,cpu_cores\n", "could be the cpu"),
         ("PK\u{3}\u{4}", "workbook"),
         ("time,cpu\n\0", "line 2: not UTF-8"),
@@ -109,6 +110,8 @@ fn what_is_ambiguous_takes_a_flag() {
     let Sample { time, usage } = read(Some(DecimalMark::Comma)).unwrap();
     assert_eq!((time.to_string().as_str(), usage.cpu), ("2026-01-02T00:00:00Z", Some(1234)));
     assert!(parse("time,memory\n0,512\n").unwrap().notes[0].contains("unit missing"));
+    let misspelt = parse("time,name,cpu\n0,web,1\n60,Web,1\n5 Jan 2026,web,1\n").unwrap();
+    assert_eq!(misspelt.notes, ["\"Web\" has one sample only. Is it misspelt?"]);
 }
 
 #[test]

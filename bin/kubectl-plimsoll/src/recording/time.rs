@@ -11,9 +11,12 @@ use super::number::{self, DecimalMark};
 const PLAUSIBLE_SECONDS: Range<i128> = 300_000_000..4_200_000_000;
 /// Seconds from the start of a recording, up to where dates without separators begin.
 const RELATIVE_SECONDS: Range<i128> = 0..19_000_000;
+/// How spreadsheets count the days from 1954 to 2119.
+pub(super) const SPREADSHEET_DAYS: Range<i64> = 20_000..80_000;
 const NANOS: i128 = 1_000_000_000;
 /// Those in which day and month cannot be confused.
-const DATE_FORMATS: [&str; 4] = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y"];
+const DATE_FORMATS: [&str; 7] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y"];
 const CLOCK_FORMATS: [&str; 5] =
     [" %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f %z", " %H:%M:%S%.f %:z", ""];
 const UNREADABLE: &str = "is not a time such as 2026-01-31T12:00:00Z or 1769860800; \

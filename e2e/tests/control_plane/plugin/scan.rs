@@ -1,0 +1,149 @@
+//! `scan`, and `replay` of a workload's history.
+
+use std::{env, fs};
+
+use jiff::SignedDuration;
+use plimsoll_e2e::{
+    built, eventually,
+    prometheus::{History, Prometheus},
+};
+use serde_json::{Value, json};
+
+use super::{document, plugin, printed, text};
+use crate::{
+    lab::{
+        MI, Space, Usage,
+        objects::{autoscaler, name, with, workload},
+    },
+    recommender::{TARGET, USAGE},
+};
+
+/// A Deployment whose pods request two cores and 2Gi. Returns their names.
+fn oversized(space: &Space<'_>, app: &str, replicas: u32) -> Vec<String> {
+    let mut deployment = with(
+        workload("Deployment", app, replicas),
+        json!({ "metadata": { "labels": { "app": app } } }),
+    );
+    deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"] =
+        json!({ "cpu": "2", "memory": "2Gi" });
+    space.create(deployment);
+    space.running(app, replicas as usize).iter().map(|pod| name(pod).to_owned()).collect()
+}
+
+fn target() -> Value {
+    json!({ "cpuCores": TARGET.0 as f64 / 1e3, "memoryBytes": TARGET.1 })
+}
+
+#[test]
+fn history_gives_the_recommenders_requests_and_their_saving_and_can_be_replayed() {
+    let space = Space::new();
+    let (web, scaled) = (oversized(&space, "web", 3), oversized(&space, "web-scaled", 1));
+    space.create(workload("StatefulSet", "idle", 0));
+    space.create(json!({
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": { "name": "scaled" },
+        "spec": { "maxReplicas": 1, "scaleTargetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "web-scaled" } },
+    }));
+    let mut history = History::new(SignedDuration::from_hours(30), SignedDuration::from_mins(1));
+    for pod in web.iter().chain(&scaled) {
+        let labels = format!(r#"namespace="{}",pod="{pod}",container="app""#, space.name);
+        history.container(&labels, |_| Some((0.3, 500.0 * MI as f64)));
+    }
+    let Some(prometheus) = Prometheus::start(&history) else { return };
+    let source = [&prometheus.flag(), "--history-length=28h"];
+    let scan = [&["scan", "--cpu-price=0.04", "--memory-price=0.005"][..], &source].concat();
+
+    let report = document(&space, &scan);
+    let [web, scaled, idle] = [0, 1, 2].map(|index| &report["workloads"][index]);
+    assert_eq!([&web["name"], &scaled["name"], &idle["name"]], ["web", "web-scaled", "idle"]);
+    assert_eq!(web["containers"][0]["recommended"], target());
+    // 1500Mi in all, at half of each pod's 2Gi.
+    assert_eq!([&web["pods"], &web["recommendedReplicas"]], [3, 2]);
+    assert_eq!(scaled["containers"][0]["recommended"]["cpuCores"], 2.0, "the HPA scales by it");
+    assert_eq!(idle["notes"], json!(["There are no samples of its usage."]));
+    let (cores, bytes) = (3.0 * (2000 - TARGET.0) as f64 / 1e3, 4 * (2048 * MI - TARGET.1));
+    let money =
+        ((cores * 0.04 + bytes as f64 / (1024 * MI) as f64 * 0.005) * 73_000.0).round() / 100.0;
+    assert_eq!(
+        report["total"]["saved"],
+        json!({ "cpuCores": cores, "memoryBytes": bytes, "perMonth": money })
+    );
+
+    let of_web =
+        |format: &[&str]| printed(&space, &[&scan, format, &["-l", "app in (web)"]].concat());
+    assert!(of_web(&["-o", "csv"]).ends_with(",100500,\n"));
+    assert_eq!(of_web(&["-o", "html"]).matches("<svg").count(), 2);
+    assert_eq!(of_web(&["--no-headers", "--estimator=adaptive"]).lines().count(), 1);
+
+    // No cluster is needed, so the kubeconfig may be missing.
+    let replay = ["replay", "deploy/web", "--kubeconfig=/nonexistent"];
+    let replay = document(&space, &[&replay[..], &source].concat());
+    let replayed = &replay["estimators"][0]["workloads"][0];
+    assert_eq!(replayed["name"], format!("{}/Deployment/web/app", space.name));
+    assert_eq!((&replayed["samples"], &replayed["lastTarget"]), (&json!(28 * 12), &target()));
+    let unknown = plugin(&space, &[&["replay", "sts/idle"][..], &source].concat());
+    assert!(!unknown.status.success() && text(&unknown).contains("has no usage of"));
+
+    let queries =
+        ["rate(container_cpu_usage_seconds_total%5B5m%5D)", "container_memory_working_set_bytes"];
+    let files = queries.map(|query| {
+        let (now, file) =
+            (jiff::Timestamp::now().as_second(), tempfile::NamedTempFile::new().unwrap());
+        let path =
+            format!("/api/v1/query_range?query={query}&start={}&end={now}&step=300", now - 7200);
+        fs::write(&file, prometheus.api.text("GET", &path, "text/plain", Vec::new()).unwrap())
+            .unwrap();
+        file
+    });
+    let [cpu, memory] = files.each_ref().map(|file| file.path().to_str().unwrap());
+    let replayed = &document(&space, &["replay", cpu, memory])["estimators"][0]["workloads"];
+    assert_eq!((replayed.as_array().unwrap().len(), &replayed[0]["lastTarget"]), (4, &target()));
+
+    let health = text(&plugin(&space, &["doctor", &prometheus.flag()]));
+    assert!(health.contains("Prometheus has current usage of 4 containers"), "{health}");
+}
+
+#[test]
+fn without_prometheus_live_usage_comes_with_a_warning_and_autoscalers_are_ready_to_apply() {
+    let space = Space::new();
+    oversized(&space, "web", 1);
+    space.create(workload("StatefulSet", "web", 0));
+    space.create(workload("Deployment", "served", 0));
+    space.create(autoscaler("served", json!({})));
+    let scan = ["scan", "--sample-for=0s"];
+    space.set_usage(Usage::Failing);
+    assert!(text(&plugin(&space, &scan)).contains("the metrics API failed"));
+    space.set_usage(USAGE);
+    eventually("usage", || {
+        (document(&space, &scan)["workloads"][0]["containers"][0]["recommended"] == target())
+            .then_some(())
+    });
+    let refused = plugin(&space, &["scan", "--as=nobody"]);
+    assert!(!refused.status.success() && text(&refused).contains("cannot list pods"));
+
+    let folder = built("kubectl-plimsoll").parent().unwrap().to_owned();
+    let path = env::join_paths(
+        [folder].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())),
+    );
+    let script = "kubectl plimsoll scan -n $0 --sample-for=0s && kubectl plimsoll scan -n $0 --autoscalers | kubectl apply -f -";
+    let mut shell = space.lab.cluster.command("sh");
+    let output =
+        shell.args(["-c", script, &space.name]).env("PATH", path.unwrap()).output().unwrap();
+    let said = text(&output);
+    assert!(output.status.success() && said.contains("Do not resize by them"), "{said}");
+    assert!(said.contains("Deployment/web ") && !said.contains('\u{1b}'), "{said}");
+    let made = space.list("VerticalPodAutoscaler").into_iter().map(|each| {
+        json!([
+            name(&each),
+            each["spec"]["targetRef"]["kind"],
+            each["spec"]["updatePolicy"]["updateMode"]
+        ])
+    });
+    let expected = json!([
+        ["served", "Deployment", null],
+        ["web", "Deployment", "Off"],
+        ["web-statefulset", "StatefulSet", "Off"]
+    ]);
+    assert_eq!(made.collect::<Value>(), expected);
+}
