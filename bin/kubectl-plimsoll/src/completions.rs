@@ -23,7 +23,9 @@ pub(crate) fn run(flags: &Flags, mut command: Command) -> anyhow::Result<ExitCod
     // Into memory, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(flags.shell, &mut command, "kubectl-plimsoll", &mut script);
-    output::print(&String::from_utf8(script)?)?;
+    // For bash it spells the hyphen in our name in two ways, so that no subcommand would match.
+    let script = String::from_utf8(script)?;
+    output::print(&script.replace("kubectl__subcmd__plimsoll", "kubectl__plimsoll"))?;
     Ok(ExitCode::SUCCESS)
 }
 

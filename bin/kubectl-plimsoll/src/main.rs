@@ -17,7 +17,12 @@ use cluster::ClusterFlags;
 
 /// Shows what Plimsoll would save, why it acts, and whether it is healthy. It changes nothing.
 #[derive(Parser)]
-#[command(name = "kubectl-plimsoll", version, args_override_self = true)]
+#[command(
+    name = "kubectl-plimsoll",
+    bin_name = "kubectl plimsoll",
+    version,
+    args_override_self = true
+)]
 struct Flags {
     #[command(subcommand)]
     command: Command,

@@ -14,7 +14,7 @@ function narrow() {
 
 function sort() {
   entries.sort((one, other) => order.value === "name"
-    ? one.name.localeCompare(other.name)
+    ? one.name.localeCompare(other.name, undefined, { numeric: true })
     : other.ranks[order.value] - one.ranks[order.value]);
   const main = document.querySelector("main");
   for (const { node } of entries) main.append(node);

@@ -12,6 +12,7 @@ use crate::{
         },
         proxy::Proxy,
     },
+    plugin,
     recommender::{TARGET, USAGE},
 };
 
@@ -73,6 +74,16 @@ fn every_kind_of_target_is_learned_from_and_has_its_new_pods_sized() {
         );
         webhook.await_sizing(&sibling, TARGET.0);
     }
+
+    // `scan` follows the owners by itself, and has to arrive at the same workloads.
+    let scan = plugin::document(&space, &["scan", "--sample-for=0s", "--sort-by=name"]);
+    let scanned = scan["workloads"].as_array().unwrap().iter();
+    let scanned = scanned.map(|each| {
+        json!([each["name"], each["kind"], each["containers"][0]["recommended"]["memoryBytes"]])
+    });
+    let mut expected = targets.each_ref().map(|each| json!([name(each), each["kind"], TARGET.1]));
+    expected.sort_by_key(|each| each[0].as_str().map(str::to_owned));
+    assert_eq!(scanned.collect::<Vec<_>>(), expected);
 }
 
 #[test]

@@ -118,9 +118,9 @@ pub(crate) async fn run(flags: &Flags, cluster: &ClusterFlags) -> anyhow::Result
         }
     }
     let outcome = Outcome::new(recording, &flags.setups(), flags.warm_up);
+    let printed = views::print(&outcome, flags.output, !flags.no_headers);
     outcome.notes.iter().for_each(|note| output::note(note));
-    views::print(&outcome, flags.output, !flags.no_headers)?;
-    Ok(ExitCode::SUCCESS)
+    printed.map(|()| ExitCode::SUCCESS)
 }
 
 fn read(flags: &Flags) -> anyhow::Result<Recording> {

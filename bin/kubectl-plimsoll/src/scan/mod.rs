@@ -9,6 +9,7 @@ mod appraisal;
 mod inventory;
 mod live;
 mod manifests;
+mod owners;
 mod totals;
 mod views;
 
@@ -133,8 +134,10 @@ pub(crate) async fn run(flags: &Flags, cluster: &ClusterFlags) -> anyhow::Result
         let saving = |appraisal: &Appraisal| worth(Totals::of([appraisal]).saved, scan.prices);
         scan.appraisals.sort_by(|one, other| saving(other).total_cmp(&saving(one)));
     }
+    let printed = views::print(&scan, flags.output, !flags.no_headers);
+    // Last, where a long table cannot push them out of sight.
     scan.notes.iter().for_each(|note| output::note(note));
-    views::print(&scan, flags.output, !flags.no_headers)?;
+    printed?;
     Ok(if scan.appraisals.iter().any(|each| each.is_unread) {
         ExitCode::FAILURE
     } else {

@@ -140,12 +140,12 @@ fn totals(scan: &Scan) -> Table {
     let rows = [
         ("Requested", Some(requested), PLAIN),
         ("Recommended", Some(recommended), PLAIN),
-        ("Saved", Some(saved), output::BOLD),
         (
-            "  after adding where it is short",
+            "Added where requests fall short",
             Some(added).filter(|it| *it != Capacity::default()),
             PLAIN,
         ),
+        ("Saved, net", Some(saved), output::BOLD),
         ("Or saved by replicas alone", saved_by_replicas, PLAIN),
     ];
     let mut table = Table::default();
@@ -268,13 +268,12 @@ fn entry(scan: &Scan, (appraisal, container): Row<'_>) -> Entry {
         ]);
     }
     let mut summary = format!("{}.", units::count(appraisal.pods, "pod"));
-    summary.extend(scan.monthly(saved).map(|money| format!(" Saves {money:.2} a month.")));
-    summary.extend(
-        appraisal
-            .recommended_replicas
-            .iter()
-            .map(|count| format!(" Or {count} with today's requests.")),
-    );
+    summary.extend(scan.monthly(saved).map(|money| match money {
+        ..0.0 => format!(" Costs {:.2} more a month.", -money),
+        _ => format!(" Saves {money:.2} a month."),
+    }));
+    let replicas = appraisal.recommended_replicas.iter();
+    summary.extend(replicas.map(|count| format!(" With today's requests, {count} would do.")));
     let (overall, lacking) =
         (worth(saved, scan.prices), Capacity::from_fn(|each| (-saved[each]).max(0.0)));
     Entry {

@@ -29,7 +29,7 @@ fn printed(space: &Space<'_>, arguments: &[&str]) -> String {
 }
 
 #[track_caller]
-fn document(space: &Space<'_>, arguments: &[&str]) -> Value {
+pub fn document(space: &Space<'_>, arguments: &[&str]) -> Value {
     serde_json::from_str(&printed(space, &[arguments, &["-o", "json"]].concat())).unwrap()
 }
 
