@@ -8,7 +8,7 @@ use std::{
 };
 
 use plimsoll_core::Quantity;
-use plimsoll_e2e::repository;
+use plimsoll_e2e::{built, repository};
 use serde_json::{Value, json};
 
 use crate::{
@@ -30,6 +30,7 @@ fn pods_are_resized_by_usage_from_the_kubelet_and_an_uninstall_keeps_what_is_the
     resize_starved_and_oom_killed_pods(&release, "the kubelets");
     assert_that_dashboard_and_alerts_have_their_metrics(&release);
     assert_that_a_wrong_autoscaler_is_denied(&release);
+    assert_that_doctor_finds_it_healthy(&release);
     uninstall(&release);
 }
 
@@ -103,6 +104,19 @@ fn pods_are_resized_by_binaries_from_cargo_install_and_a_packaged_chart() {
     let mut release = Release::prepare(chart, &outside.path().join("bin"));
     release.upgrade(values(true));
     resize_starved_and_oom_killed_pods(&release, "the kubelets");
+}
+
+fn assert_that_doctor_finds_it_healthy(release: &Release) {
+    let findings = release.cluster.command(built("kubectl-plimsoll")).arg("doctor").run();
+    println!("{findings}");
+    for (words, count) in [
+        ("replicas ready", 3),
+        ("was renewed", 3),
+        ("has a ready pod", 1),
+        ("reaches the webhook", 1),
+    ] {
+        assert_eq!(findings.matches(words).count(), count, "{words}");
+    }
 }
 
 /// A minute counts as a day, and the floors are too low to raise a request by themselves.

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::core::ApiResource;
-use plimsoll_cluster::lease::Heartbeat;
+use plimsoll_cluster::{lease::Heartbeat, reader::is_segment};
 
 use super::Finding;
 use crate::{
@@ -25,6 +25,7 @@ pub(super) async fn check(
     let mut findings = Vec::new();
     for role in Role::ALL {
         let mut places: Vec<_> = components.iter().filter_map(|each| each.lease_of(role)).collect();
+        places.retain(|(namespace, _)| is_segment(namespace));
         places.sort_unstable();
         places.dedup();
         let is_expected = !places.is_empty();

@@ -132,7 +132,7 @@ fn read(flags: &Flags) -> anyhow::Result<Recording> {
     let mut whole = Recording::default();
     for (paths, resource) in groups {
         for path in paths {
-            let is_workload = || Some(path.to_str()?.parse::<Reference>().ok()?.builtin()?);
+            let is_workload = || path.to_str()?.parse::<Reference>().ok()?.builtin();
             ensure!(
                 path.exists() || is_workload().is_none(),
                 "{} is no file; a workload's history needs --prometheus-address",
