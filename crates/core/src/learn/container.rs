@@ -5,9 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram,
-    buckets::Buckets, effective::EffectiveState, histogram::Histogram, peak::oom_bump,
-    settings::DAY,
+    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram, SavedRecord,
+    Waste, adaptive::Record, buckets::Buckets, effective::EffectiveState, histogram::Histogram,
+    peak::oom_bump, settings::DAY,
 };
 use crate::{Amounts, PerResource, Resource, replicas::SavedMemory};
 
@@ -51,6 +51,7 @@ pub struct ContainerHistory {
     restored_until: Option<Timestamp>,
     active_at: Timestamp,
     unsaved: Unsaved,
+    adaptive: Option<Box<Record>>,
     effective: Option<Box<EffectiveState>>,
 }
 
@@ -71,6 +72,7 @@ pub struct SavedHistory {
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
     pub effective: Option<SavedEffectiveState>,
+    pub adaptive: Option<SavedRecord>,
     /// The autoscaler's own, which each of its checkpoints carries along.
     pub replicas: Option<SavedMemory>,
 }
@@ -97,6 +99,7 @@ impl ContainerHistory {
             restored_until: None,
             active_at: now,
             unsaved: Unsaved::Nothing,
+            adaptive: None,
             effective: None,
         }
     }
@@ -140,6 +143,9 @@ impl ContainerHistory {
         for (resource, amount) in taken.present().filter(|_| settings.ranked) {
             self.effective.get_or_insert_default().histograms[resource].add(amount, time);
         }
+        if let Some(record) = self.record_under(settings) {
+            taken.present().for_each(|(each, amount)| record.add(each, time.min(now), amount));
+        }
         self.keep(pod, track);
         taken
     }
@@ -171,6 +177,9 @@ impl ContainerHistory {
             self.effective.get_or_insert_default().add_oom(time, used);
             self.unsaved = Unsaved::Peak;
         }
+        if let Some(record) = self.record_under(settings) {
+            record.add_kill(time, bump);
+        }
         self.active_at = now;
         self.keep(pod, track);
         Some(bump)
@@ -188,6 +197,30 @@ impl ContainerHistory {
 
     pub(super) fn effective(&self) -> Option<&EffectiveState> {
         self.effective.as_deref()
+    }
+
+    /// A record that is no longer fed is dropped, or it would later pass for a recent one.
+    fn record_under(&mut self, settings: &HistorySettings) -> Option<&mut Record> {
+        self.adaptive = settings.adaptive.then(|| self.adaptive.take().unwrap_or_default());
+        self.adaptive.as_deref_mut()
+    }
+
+    pub(super) fn record(&self) -> Option<&Record> {
+        self.adaptive.as_deref()
+    }
+
+    pub(super) fn end_round(&mut self) {
+        self.adaptive.iter_mut().for_each(|record| record.end_round());
+    }
+
+    pub(super) fn remember_waste(&mut self, waste: Waste) {
+        self.adaptive.iter_mut().for_each(|record| record.waste = waste);
+    }
+
+    fn absorb_record(&mut self, saved: Option<&SavedRecord>, now: Timestamp) {
+        if let Some(saved) = saved {
+            self.adaptive.get_or_insert_default().absorb(saved, now);
+        }
     }
 
     fn track(&self, pod: &str, now: Timestamp) -> PodTrack {
@@ -328,6 +361,7 @@ impl ContainerHistory {
             sample_count: self.sample_count,
             open_windows,
             effective: self.effective().map(EffectiveState::save),
+            adaptive: self.record().map(Record::save),
             replicas: None,
         }
     }
@@ -370,11 +404,12 @@ impl ContainerHistory {
         for (pod, window) in &saved.open_windows {
             history.keep(pod, PodTrack { window: Some(*window), ..history.track(pod, now) });
         }
+        history.absorb_record(saved.adaptive.as_ref(), now);
         Ok(history)
     }
 
     /// Continues from `other` if it knows more samples. The two are never added up, since they
-    /// may have a past in common; only the open peaks are combined.
+    /// may have a past in common; only peaks are combined.
     pub(super) fn continue_from_richer(&mut self, mut other: Self) {
         if other.sample_count > self.sample_count {
             other.fed_at = self.fed_at;
@@ -390,6 +425,7 @@ impl ContainerHistory {
             ours.last_sample =
                 PerResource::from_fn(|each| ours.last_sample[each].max(theirs.last_sample[each]));
         }
+        self.absorb_record(other.adaptive.map(|record| record.save()).as_ref(), Timestamp::MAX);
         self.unsaved = self.unsaved.max(other.unsaved);
     }
 }

@@ -1,5 +1,6 @@
 //! From usage samples to a recommendation.
 
+mod adaptive;
 mod buckets;
 mod container;
 mod coupling;
@@ -13,6 +14,7 @@ mod recommend;
 mod settings;
 mod workload;
 
+pub use adaptive::{Peak, SavedPeaks, SavedRecord, Waste};
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use coupling::{Coupling, Stance};
 pub use effective::{

@@ -1,19 +1,21 @@
 //! The recommendation for one autoscaler: estimate, hold or stabilise, cap.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use super::{
-    ContainerHistory, Coupling, Estimate, EstimationSettings, Origin, Stabilisation, Stance,
+    ContainerHistory, Coupling, Estimate, EstimationSettings, Origin, Stabilisation, Stance, Waste,
     WorkloadHistory,
+    adaptive::{Circumstances, Record, Terms, course, limit_floor},
     coupling::Requests,
     effective::{estimates, merge},
     figures::Figures,
     settings::DAY,
 };
 use crate::{
-    Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, Pod, Recommendation, Resource,
+    Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, PerResource, Pod,
+    Recommendation, Resource, UpdateMode,
 };
 
 /// Everything but the settings that a recommendation depends on.
@@ -47,6 +49,10 @@ pub struct Advice {
     pub estimates: Vec<Estimate>,
     /// Whether some container has less than a day of history.
     pub low_confidence: bool,
+    /// By container, the least memory limit that the adaptive estimator allows.
+    pub limit_floors: BTreeMap<String, i64>,
+    /// By container, for [`WorkloadHistory::remember`].
+    pub waste: Vec<(String, Waste)>,
 }
 
 pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Advice {
@@ -59,14 +65,22 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
         let published = situation.published.container(name);
         let estimates = estimates(&situation.autoscaler.estimators, name, history, situation.now);
         let mut entry = ContainerRecommendation { name: name.to_owned(), ..Default::default() };
-        for resource in Resource::ALL.into_iter().filter(|&resource| policy.controls(resource)) {
+        let cells = PerResource::from_fn(|resource| {
             let floor = (settings.pod_floor[resource] as f64 * share) as i64;
             let cell =
                 Cell { situation, settings, name, resource, policy, history, published, floor };
+            policy.controls(resource).then_some(cell)
+        });
+        let (adapted, waste) = adapt(cells).unzip();
+        advice.waste.extend(waste.map(|waste| (name.to_owned(), waste)));
+        let least_limit = cells.memory.and_then(|cell| cell.limit_floor());
+        advice.limit_floors.extend(least_limit.map(|floor| (name.to_owned(), floor)));
+        for (resource, cell) in cells.present() {
             let coupled = cell.coupled_request();
-            let figures = match &policy.stabilisation {
-                None => cell.by_percentile(coupled),
-                Some(rules) => cell.by_rank(rules, &estimates, coupled),
+            let figures = match (&policy.stabilisation, adapted.unwrap_or_default()[resource]) {
+                (Some(rules), _) => cell.by_rank(rules, &estimates, coupled),
+                (None, Some(target)) => cell.by_adapting(target),
+                (None, None) => cell.by_percentile(coupled),
             };
             figures.map(|amount| cell.cap(amount)).write_to(&mut entry, resource);
             advice.unsampled.extend(cell.is_unsampled().then(|| (name.to_owned(), resource)));
@@ -81,7 +95,25 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
     advice
 }
 
+/// The adaptive estimator's targets for one container, if it is in charge of that.
+fn adapt(cells: PerResource<Option<Cell<'_>>>) -> Option<(Amounts, Waste)> {
+    let any = cells.cpu.or(cells.memory)?;
+    let record = any.record().filter(|_| any.situation.changes_are_cheap())?;
+    let circumstances = Circumstances {
+        margin_fraction: any.settings.margin_fraction,
+        tightest_cpu: None,
+        now: any.situation.now,
+    };
+    Some(course(record, PerResource::from_fn(|each| cells[each]?.terms()), &circumstances))
+}
+
 impl Situation<'_> {
+    /// Whether a new target reaches running pods without a restart, or would if it were applied.
+    fn changes_are_cheap(&self) -> bool {
+        use UpdateMode::{InPlace, InPlaceOrRecreate, Off};
+        matches!(self.autoscaler.mode, Off | InPlace | InPlaceOrRecreate)
+    }
+
     /// The containers to recommend for, in order: those that run, else those that last did.
     fn container_names(&self) -> BTreeSet<&str> {
         let mut names = if !self.running.is_empty() {
@@ -117,6 +149,7 @@ impl WorkloadFacts<'_> {
 }
 
 /// One resource of one container.
+#[derive(Clone, Copy)]
 struct Cell<'a> {
     situation: &'a Situation<'a>,
     settings: &'a EstimationSettings,
@@ -149,10 +182,51 @@ impl Cell<'_> {
             Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
             Some((request, Stance::Held)) => self.hold(self.round(figures), request),
         };
+        self.never_shrunk_blindly(figures)
+    }
+
+    fn never_shrunk_blindly(&self, figures: Figures) -> Figures {
         match self.published {
             Some(published) if self.is_unsampled() => figures.at_least(published, self.resource),
             _ => figures,
         }
+    }
+
+    fn record(&self) -> Option<&Record> {
+        self.history?.record().filter(|_| self.policy.stabilisation.is_none())
+    }
+
+    /// The percentile's figures, which stand in for a first day that the record lacks.
+    fn while_young(&self) -> Figures {
+        let young = self.record().is_some_and(|record| record.is_young(self.resource));
+        if young { self.by_percentile(None) } else { Figures::default() }
+    }
+
+    /// `None` if replicas follow this resource, which must then keep still.
+    fn terms(&self) -> Option<Terms> {
+        let uncapped = self.published.and_then(|entry| entry.uncapped_target[self.resource]);
+        let held = uncapped.or(self.published_target());
+        self.coupled_request().is_none().then(|| Terms {
+            held,
+            floor: self.floor,
+            caution: self.while_young().target.max(held.filter(|_| self.is_unsampled())),
+        })
+    }
+
+    /// The bounds close in on the target, since it moves only when pods should.
+    fn by_adapting(&self, target: i64) -> Figures {
+        let pinned =
+            Figures { uncapped_target: Some(target), ..Figures::default() }.pinned_to(Some(target));
+        let upper_bound = pinned.upper_bound.max(self.while_young().upper_bound);
+        self.never_shrunk_blindly(self.round(Figures { upper_bound, ..pinned }))
+    }
+
+    fn limit_floor(&self) -> Option<i64> {
+        limit_floor(
+            self.record()?,
+            &self.history?.histogram(self.resource),
+            self.settings.margin_fraction,
+        )
     }
 
     fn by_rank(

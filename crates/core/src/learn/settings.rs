@@ -43,6 +43,8 @@ pub struct HistorySettings {
     pub oom_min_bump: i64,
     /// Whether to keep what ranked estimators need, too.
     pub ranked: bool,
+    /// Whether to keep what the adaptive estimator needs, too.
+    pub adaptive: bool,
     /// How many minutes of evidence a sample counts for.
     pub sample_minutes: u64,
 }
@@ -56,6 +58,7 @@ impl Default for HistorySettings {
             oom_bump_ratio: 1.2,
             oom_min_bump: 100 << 20,
             ranked: false,
+            adaptive: false,
             sample_minutes: 1,
         }
     }

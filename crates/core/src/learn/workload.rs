@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use jiff::Timestamp;
 
-use super::{ContainerHistory, HistorySettings, Sample, WorkloadFacts};
+use super::{Advice, ContainerHistory, HistorySettings, Sample, WorkloadFacts};
 use crate::{Amounts, Autoscaler, Recommendation};
 
 #[derive(Clone, Debug, Default)]
@@ -57,6 +57,20 @@ impl WorkloadHistory {
         for name in names.filter(|name| autoscaler.policy(name).stabilisation.is_some()) {
             let target = Amounts::from_fn(|resource| workload.reference(published, name, resource));
             self.entry(name, settings, now).observe_published(target, now);
+        }
+    }
+
+    /// Closes a round in which each pod has given its sample. To be called before each recommendation.
+    pub fn end_round(&mut self) {
+        self.containers.values_mut().for_each(ContainerHistory::end_round);
+    }
+
+    /// Keeps what the next recommendation has to know of this one.
+    pub fn remember(&mut self, advice: &Advice) {
+        for (name, waste) in &advice.waste {
+            if let Some(history) = self.containers.get_mut(name) {
+                history.remember_waste(*waste);
+            }
         }
     }
 

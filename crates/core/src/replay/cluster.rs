@@ -9,7 +9,10 @@ use crate::{
     Amounts, Autoscaler, Container, ContainerRecommendation, ContainerState, Phase, Pod, PodSpec,
     Quantities, Recommendation, Requirements, UpdateMode,
     fit::{Surroundings, fit},
-    learn::{HistorySettings, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
+    learn::{
+        EstimatorKind, HistorySettings, Sample, Situation, WorkloadFacts, WorkloadHistory,
+        recommend,
+    },
     update::assess,
 };
 
@@ -32,8 +35,12 @@ impl Cluster {
             Mode::InPlace => UpdateMode::InPlace,
         };
         let sample_minutes = step.as_mins().max(1).unsigned_abs();
+        let adaptive = setup.estimator == EstimatorKind::Adaptive;
         Self {
-            setup: Setup { history: HistorySettings { sample_minutes, ..setup.history }, ..*setup },
+            setup: Setup {
+                history: HistorySettings { adaptive, sample_minutes, ..setup.history },
+                ..*setup
+            },
             autoscaler: Autoscaler { mode, ..Autoscaler::default() },
             history: WorkloadHistory::default(),
             published: Recommendation::default(),
@@ -58,6 +65,7 @@ impl Cluster {
     fn run_recommender(&mut self, sample: Sample) {
         let now = sample.time;
         self.history.add_sample(POD, CONTAINER, sample, &self.setup.history, now);
+        self.history.end_round();
         let situation = Situation {
             autoscaler: &self.autoscaler,
             history: &self.history,
@@ -66,7 +74,9 @@ impl Cluster {
             workload: &WorkloadFacts { pods: vec![&self.pod], ..WorkloadFacts::default() },
             now,
         };
-        self.published = recommend(&situation, &self.setup.estimation).recommendation;
+        let advice = recommend(&situation, &self.setup.estimation);
+        self.history.remember(&advice);
+        self.published = advice.recommendation;
     }
 
     fn run_updater(&mut self, now: Timestamp) {

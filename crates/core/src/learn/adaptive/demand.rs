@@ -1,0 +1,112 @@
+//! The request that a container would get if it were resized now.
+
+use jiff::Timestamp;
+
+use super::{
+    Record,
+    record::{HOURS_A_DAY, HOURS_A_WEEK, SLOTS_AN_HOUR, Usage},
+};
+use crate::{PerResource, Resource, learn::LARGEST_AMOUNT};
+
+const MIB: f64 = (1 << 20) as f64;
+const SLOTS_A_QUARTER_HOUR: usize = 3;
+/// Less than this is noise, which would count for too much among ratios.
+const NOISE: PerResource<f64> = PerResource { cpu: 10.0, memory: 64.0 * MIB };
+/// The margin setting at which headroom is as fitted. Any other scales it in proportion.
+const USUAL_MARGIN: f64 = 0.15;
+/// CPU usage at this share of its limit is being held down,
+const PINNED: f64 = 0.95;
+/// so the limit is kept this many times above it.
+const ROOM_UNDER_LIMIT: f64 = 1.25;
+
+/// What a demand depends on besides usage.
+pub(in crate::learn) struct Circumstances {
+    pub(in crate::learn) margin_fraction: f64,
+    /// The CPU request and limit of the pod with the least room between the two.
+    pub(in crate::learn) tightest_cpu: Option<(i64, i64)>,
+    pub(in crate::learn) now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub(super) wanted: i64,
+    /// A request below this has to rise now.
+    pub(super) least: i64,
+}
+
+impl Demand {
+    /// `None` until the resource has a sample.
+    pub(super) fn of(
+        record: &Record,
+        resource: Resource,
+        circumstances: &Circumstances,
+    ) -> Option<Self> {
+        let usage = &record.usage[resource];
+        let latest = usage.hour.amounts().next()?;
+        let (wanted, least) = match resource {
+            Resource::Cpu => cpu(usage, latest, circumstances),
+            Resource::Memory => {
+                let killed = record.need_after_kill(circumstances.now).unwrap_or(0);
+                memory(usage, latest.max(killed as f64), circumstances)
+            }
+        };
+        let amount = |value: f64| (value.ceil() as i64).min(LARGEST_AMOUNT);
+        Some(Self { wanted: amount(wanted), least: amount(least) })
+    }
+}
+
+/// Too little CPU only slows a container, so the last hour counts most.
+fn cpu(usage: &Usage, latest: f64, circumstances: &Circumstances) -> (f64, f64) {
+    let recent = usage.hour.highest(SLOTS_A_QUARTER_HOUR);
+    let expected = blend(
+        [(usage.hour.highest(SLOTS_AN_HOUR), 0.73), (daily_peak(usage, NOISE.cpu), 0.27)],
+        NOISE.cpu,
+    );
+    let wanted = circumstances.pad(expected, 0.1).max(circumstances.pad(recent, 0.03));
+    // One slot above the request is let pass, unless it is twice as high.
+    let again = usage.hour.amounts().skip(1).fold(0.0, f64::max).min(latest);
+    let least = again.max(latest / 2.0);
+
+    let Some((request, limit)) = circumstances.tightest_cpu else { return (wanted, least) };
+    let (request, limit) = (request as f64, limit as f64);
+    let unthrottled = recent.min(limit) * ROOM_UNDER_LIMIT * request / limit;
+    (wanted.max(unthrottled), if latest >= PINNED * limit { least.max(unthrottled) } else { least })
+}
+
+/// Too little memory can kill a container, so the week counts most.
+fn memory(usage: &Usage, latest: f64, circumstances: &Circumstances) -> (f64, f64) {
+    let recent = usage.hour.highest(SLOTS_A_QUARTER_HOUR).max(latest);
+    let (daily, weekly) = (daily_peak(usage, NOISE.memory), usage.week.highest(HOURS_A_WEEK));
+    let expected = blend([(recent, 0.18), (daily, 0.37), (weekly, 0.45)], NOISE.memory);
+    let doubt = (0.4 * unrest(usage, NOISE.memory).sqrt()).exp();
+    let padded = circumstances.pad((expected * doubt).max(recent), 0.16) + NOISE.memory;
+    let wanted = (padded / MIB).ceil() * MIB;
+    (wanted, latest.max(wanted / 1.5))
+}
+
+impl Circumstances {
+    fn pad(&self, amount: f64, headroom: f64) -> f64 {
+        amount * (1.0 + headroom * self.margin_fraction / USUAL_MARGIN)
+    }
+}
+
+/// The geometric mean of amounts, by weights that add up to one.
+fn blend(parts: impl IntoIterator<Item = (f64, f64)>, noise: f64) -> f64 {
+    parts.into_iter().map(|(amount, weight)| amount.max(noise).ln() * weight).sum::<f64>().exp()
+}
+
+/// The peak of a typical day.
+fn daily_peak(usage: &Usage, noise: f64) -> f64 {
+    let mut hours = usage.week.amounts().take(HOURS_A_WEEK);
+    let days = hours.len().div_ceil(HOURS_A_DAY);
+    let peaks = (0..days).map(|_| hours.by_ref().take(HOURS_A_DAY).fold(0.0, f64::max));
+    blend(peaks.map(|peak| (peak, 1.0 / days as f64)), noise)
+}
+
+/// The mean change from one hour's peak to the next, as the logarithm of their ratio.
+fn unrest(usage: &Usage, noise: f64) -> f64 {
+    let hours = usage.week.amounts().map(|amount| amount.max(noise));
+    let ratios =
+        hours.clone().zip(hours.clone().skip(1)).map(|(one, next)| (one / next).ln().abs());
+    ratios.sum::<f64>() / hours.len().max(1) as f64
+}

@@ -1,0 +1,53 @@
+//! When a container's targets move: up at once, down when waste has added up.
+//!
+//! Both resources move together, since a resize costs the same either way.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::demand::Demand;
+use crate::PerResource;
+
+/// Added to a request before waste is taken as a share of it, so that small ones are left in peace.
+const SMALL: PerResource<i64> = PerResource { cpu: 100, memory: 256 << 20 };
+/// Waste up to this share, summed over resources, is never worth a resize.
+const TOLERATED: f64 = 0.06;
+/// Beyond that, a resize is worth as much as wasting a whole request for this long.
+const RESIZE_COST: SignedDuration = SignedDuration::from_mins(17);
+/// A longer time between two decisions is a gap, of which nothing is known.
+const LONGEST_STEP: SignedDuration = SignedDuration::from_mins(15);
+
+/// What holding the targets has cost since they last moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Waste {
+    /// The wasted share of the requests, times how long it lasted.
+    pub accrued: SignedDuration,
+    pub as_of: Option<Timestamp>,
+}
+
+/// Where one resource stands.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Position {
+    pub(super) demand: Demand,
+    /// The published target.
+    pub(super) held: Option<i64>,
+}
+
+/// Whether to move to what is wanted, and the waste to remember.
+pub(super) fn decide(
+    positions: PerResource<Option<Position>>,
+    waste: Waste,
+    now: Timestamp,
+) -> (bool, Waste) {
+    let (mut pressed, mut share) = (false, -TOLERATED);
+    for (resource, Position { demand, held }) in positions.present() {
+        pressed |= held < Some(demand.least.min(demand.wanted));
+        let held = held.unwrap_or(demand.wanted) as f64;
+        share += (held - demand.wanted as f64) / (held.max(0.0) + SMALL[resource] as f64);
+    }
+    let step = waste.as_of.map_or(SignedDuration::ZERO, |then| now.duration_since(then));
+    let step = step.clamp(SignedDuration::ZERO, LONGEST_STEP);
+    let added = SignedDuration::from_millis((share * step.as_millis() as f64) as i64);
+    let accrued = waste.accrued.saturating_add(added).max(SignedDuration::ZERO);
+    let moves = pressed || accrued > RESIZE_COST;
+    (moves, Waste { accrued: if moves { SignedDuration::ZERO } else { accrued }, as_of: Some(now) })
+}

@@ -1,0 +1,122 @@
+//! All that the adaptive estimator remembers of one container, over all pods.
+
+use jiff::Timestamp;
+
+use super::{Peak, Waste, peaks::Peaks};
+use crate::{PerResource, Resource, learn::LARGEST_AMOUNT};
+
+pub(super) const SLOTS_AN_HOUR: usize = 12;
+pub(super) const HOURS_A_DAY: usize = 24;
+pub(super) const HOURS_A_WEEK: usize = 7 * HOURS_A_DAY;
+/// One pod in so many may use more CPU than the workload is sized for, such as one that is starting.
+const PODS_AN_OUTLIER: usize = 10;
+
+type Hour = Peaks<5, SLOTS_AN_HOUR>;
+/// With one slot more, since the newest has only begun.
+type Week = Peaks<60, { HOURS_A_WEEK + 1 }>;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Usage {
+    pub(super) hour: Hour,
+    pub(super) week: Week,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::learn) struct Record {
+    pub(super) usage: PerResource<Usage>,
+    /// The CPU samples since the last `end_round`.
+    round: Vec<(Timestamp, i64)>,
+    /// When a container was last OOM-killed, and what it is taken to need.
+    pub(super) kill: Option<(Timestamp, i64)>,
+    pub(in crate::learn) waste: Waste,
+}
+
+/// A record as a checkpoint holds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SavedRecord {
+    pub peaks: PerResource<SavedPeaks>,
+    pub kill: Option<(Timestamp, i64)>,
+    pub waste: Waste,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SavedPeaks {
+    /// In slots of five minutes.
+    pub hour: Vec<Peak>,
+    /// In slots of an hour.
+    pub week: Vec<Peak>,
+}
+
+impl Usage {
+    fn add(&mut self, time: Timestamp, amount: i64) {
+        let amount = amount.min(LARGEST_AMOUNT);
+        self.hour.add(time, amount);
+        self.week.add(time, amount);
+    }
+}
+
+impl Record {
+    pub(in crate::learn) fn add(&mut self, resource: Resource, time: Timestamp, amount: i64) {
+        match resource {
+            Resource::Cpu => self.round.push((time, amount)),
+            // Memory cannot be throttled, so every pod counts.
+            Resource::Memory => self.usage.memory.add(time, amount),
+        }
+    }
+
+    /// Sets the pods' CPU samples side by side, and keeps the highest that is no outlier.
+    pub(in crate::learn) fn end_round(&mut self) {
+        let mut round = std::mem::take(&mut self.round);
+        round.sort_unstable_by_key(|&(time, amount)| (Hour::slot_of(time), -amount));
+        for slot in round.chunk_by(|left, right| Hour::slot_of(left.0) == Hour::slot_of(right.0)) {
+            let (time, amount) = slot[slot.len() / PODS_AN_OUTLIER];
+            self.usage.cpu.add(time, amount);
+        }
+    }
+
+    pub(in crate::learn) fn add_kill(&mut self, time: Timestamp, need: i64) {
+        self.usage.memory.add(time, need);
+        let need = need.max(self.need_after_kill(time).unwrap_or(0));
+        self.kill = Some((self.kill.map_or(time, |(last, _)| last.max(time)), need));
+    }
+
+    /// What the kills of the last day call for.
+    pub(super) fn need_after_kill(&self, now: Timestamp) -> Option<i64> {
+        let (time, need) = self.kill?;
+        (now.duration_since(time).as_hours() < HOURS_A_DAY as i64).then_some(need)
+    }
+
+    /// Whether it has yet to see a day's worth of hours.
+    pub(in crate::learn) fn is_young(&self, resource: Resource) -> bool {
+        self.usage[resource].week.iter().len() <= HOURS_A_DAY
+    }
+
+    pub(in crate::learn) fn save(&self) -> SavedRecord {
+        let peaks = PerResource::from_fn(|resource| {
+            let Usage { hour, week } = &self.usage[resource];
+            SavedPeaks { hour: hour.iter().collect(), week: week.iter().collect() }
+        });
+        SavedRecord { peaks, kill: self.kill, waste: self.waste }
+    }
+
+    /// Adds what `saved` knows, less what cannot be true. A peak from the future would hide the present.
+    pub(in crate::learn) fn absorb(&mut self, saved: &SavedRecord, now: Timestamp) {
+        let until = |present: u32| {
+            move |peak: &&Peak| {
+                peak.slot <= present.saturating_add(1)
+                    && (0.0..=LARGEST_AMOUNT as f32).contains(&peak.amount)
+            }
+        };
+        for resource in Resource::ALL {
+            let (Usage { hour, week }, saved) = (&mut self.usage[resource], &saved.peaks[resource]);
+            saved.hour.iter().filter(until(Hour::slot_of(now))).for_each(|&peak| hour.raise(peak));
+            saved.week.iter().filter(until(Week::slot_of(now))).for_each(|&peak| week.raise(peak));
+        }
+        if let Some((time, need)) = saved.kill {
+            self.add_kill(time.min(now), need.clamp(1, LARGEST_AMOUNT));
+        }
+        if saved.waste.as_of > self.waste.as_of {
+            self.waste = saved.waste;
+        }
+    }
+}
