@@ -18,6 +18,15 @@ podSecurityContext:
 # Pods in these namespaces get recommendations, but are never patched or evicted.
 ignoredNamespaces: []
 
+# For all components, as in {CPUStartupBoost: true, InPlace: true, PerVPAConfig: true}.
+featureGates: {}
+
+# The defaults of the plimsoll.dev/ annotations (docs/annotations.md), as in {learning-period: 3d}.
+defaults: {}
+
+# What a pod may have on the largest node that is added on demand, as in {cpu: 64, memory: 240Gi}.
+largestNode: {}
+
 # Admission renews this Lease, and the updater evicts only while it is fresh.
 statusLease:
   name: vpa-admission-controller
@@ -89,6 +98,10 @@ updater:
   podDisruptionBudget:
     enabled: true
     maxUnavailable: 1
+  # Lets it patch Deployments, for plimsoll.dev/replacement: surge.
+  surgeRollouts: false
+  # Lets it delete pods, for plimsoll.dev/delete-down-pods.
+  deletePods: false
 
 admission:
   enabled: true

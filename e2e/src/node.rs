@@ -1,14 +1,14 @@
 //! A stand-in for a kubelet, for where no containers can run.
 //!
-//! It registers a Node, reports that node's pods as running, finishes their deletion, and serves
-//! `/metrics/resource` with the usage that each pod's annotations name.
+//! It registers a Node, reports that node's pods as running and resized, finishes their deletion,
+//! and serves `/metrics/resource` with the usage that each pod's annotations name.
 
-use std::{fmt::Write, net::TcpListener, path::Path, sync::Arc, time::Duration};
+use std::{fmt::Write, iter::zip, net::TcpListener, path::Path, sync::Arc, time::Duration};
 
 use axum::{Router, routing::get};
 use axum_server::tls_rustls::RustlsConfig;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Container, Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
@@ -17,6 +17,8 @@ use parking_lot::Mutex;
 use plimsoll_core::{Quantity, Resource};
 use serde_json::{Value, json};
 
+/// The status of a pod with this annotation is left to whoever set it.
+pub const HANDS_OFF: &str = "simulated-node/hands-off";
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What a pod's annotation `simulated-node/<resource>` says that each of its containers uses.
@@ -103,36 +105,61 @@ impl SimulatedNode {
                 &DeleteParams::default().grace_period(0).preconditions(this_pod),
             )
             .await?;
-        } else if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending")
-        {
-            api.patch_status(
-                &pod.name_any(),
-                &PatchParams::default(),
-                &Patch::Strategic(running(pod)),
-            )
-            .await?;
+        } else if let Some(status) = next_status(pod) {
+            let patch = json!({ "metadata": { "resourceVersion": pod.resource_version() }, "status": status });
+            api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(patch))
+                .await?;
         }
         Ok(())
     }
 }
 
+/// Those that keep running: the containers, then the sidecars.
+fn containers(pod: &Pod) -> [Vec<&Container>; 2] {
+    let init = pod.spec.iter().flat_map(|spec| &spec.init_containers).flatten();
+    [
+        pod.spec.iter().flat_map(|spec| &spec.containers).collect(),
+        init.filter(|container| container.restart_policy.is_some()).collect(),
+    ]
+}
+
 pub fn container_names(pod: &Pod) -> impl Iterator<Item = &str> {
-    pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| container.name.as_str())
+    containers(pod).into_iter().flatten().map(|container| container.name.as_str())
+}
+
+fn next_status(pod: &Pod) -> Option<Value> {
+    let status = pod.status.as_ref().filter(|_| !pod.annotations().contains_key(HANDS_OFF))?;
+    if status.phase.as_deref() == Some("Pending") {
+        return Some(running(pod));
+    }
+    let mut reported = [&status.container_statuses, &status.init_container_statuses]
+        .map(|statuses| statuses.clone().unwrap_or_default());
+    let mut resized = false;
+    for (report, container) in zip(reported.iter_mut().flatten(), containers(pod).concat()) {
+        if report.resources.is_some() && report.resources != container.resources {
+            (report.resources, resized) = (container.resources.clone(), true);
+        }
+    }
+    resized
+        .then(|| json!({ "containerStatuses": reported[0], "initContainerStatuses": reported[1] }))
 }
 
 fn running(pod: &Pod) -> Value {
     let now = Timestamp::now();
-    let container =
-        |name| json!({ "name": name, "ready": true, "state": { "running": { "startedAt": now } } });
+    let [main, sidecars] = containers(pod).map(|containers| {
+        let state = json!({ "running": { "startedAt": now } });
+        let reports = containers.into_iter().map(|Container { name, resources, .. }| {
+            json!({ "name": name, "ready": true, "started": true, "state": state, "resources": resources })
+        });
+        reports.collect::<Vec<_>>()
+    });
     let condition = |kind| json!({ "type": kind, "status": "True", "lastTransitionTime": now });
     json!({
-        "metadata": { "resourceVersion": pod.resource_version() },
-        "status": {
-            "phase": "Running",
-            "startTime": now,
-            "conditions": (["Initialized", "ContainersReady", "Ready"].map(condition)),
-            "containerStatuses": container_names(pod).map(container).collect::<Vec<_>>(),
-        },
+        "phase": "Running",
+        "startTime": now,
+        "conditions": (["Initialized", "ContainersReady", "Ready"].map(condition)),
+        "containerStatuses": main,
+        "initContainerStatuses": sidecars,
     })
 }
 

@@ -6,6 +6,7 @@ mod patch;
 mod presence;
 mod registration;
 mod review;
+mod siblings;
 mod tls;
 #[cfg(test)]
 mod vectors;
@@ -42,7 +43,7 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     let listener =
         listen(&address).await.with_context(|| format!("--port: cannot listen on {address}"))?;
     let watches = Watches::new(&process);
-    let webhook = Webhook::start(&process, &watches)?;
+    let webhook = Webhook::start(&flags, &process, &watches)?;
 
     let handle = Handle::new();
     let server = axum_server::from_tcp_rustls(listener.into_std()?, tls.server_config())?

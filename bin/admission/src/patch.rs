@@ -8,8 +8,8 @@ use plimsoll_api::{
     pod::{self, PodObject, ResourceParents},
 };
 use plimsoll_core::{
-    Autoscaler, PerResource, Recommendation, Resource,
-    fit::{Reason, Sizing, Surroundings, fit},
+    Autoscaler, PerResource, PodSpec, Recommendation, Resource, Role, Sidecars,
+    fit::{Boosted, Fit, Reason, Sizing, Surroundings, boost, fit},
 };
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -17,56 +17,79 @@ use serde_json::{Value, json, value::RawValue};
 /// The API server refuses a pod whose annotations come to more than this.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
 
-/// `json` is the text that `pod` was parsed from.
-pub(crate) fn for_pod(
-    pod: &PodObject,
-    json: &RawValue,
-    autoscaler: &Autoscaler,
-    recommendation: &Recommendation,
-    surroundings: &Surroundings,
-) -> Vec<PatchOperation> {
-    let spec = pod.spec();
-    let fitted = fit(&spec, recommendation, autoscaler, surroundings);
-    let (mut patch, mut updates) = (Vec::new(), Vec::new());
-    for (index, (sizings, parents)) in zip(&fitted.containers, pod.resource_parents()).enumerate() {
-        if Resource::ALL.iter().any(|&resource| sizings[resource].request.is_some()) {
-            patch.extend(set_resources(&index.to_string(), sizings, parents));
-            updates.push(format!("container {index}: {}", notes(sizings).join(", ")));
+type Annotations = Vec<(String, String)>;
+
+/// What a pod is sized by.
+pub(crate) struct Order<'a> {
+    pub(crate) autoscaler: &'a Autoscaler,
+    pub(crate) recommendation: &'a Recommendation,
+    pub(crate) surroundings: &'a Surroundings,
+    pub(crate) most_boost: Option<i64>,
+}
+
+impl Order<'_> {
+    /// `json` is the text that `pod` was parsed from.
+    pub(crate) fn patch(&self, pod: &PodObject, json: &RawValue) -> Vec<PatchOperation> {
+        let spec = pod.spec();
+        let base = fit(&spec, self.recommendation, self.autoscaler, self.surroundings);
+        let boosted = boost(&spec, &base, self.autoscaler, self.most_boost, self.surroundings);
+        let annotations = self.annotations(pod, &spec, &boosted);
+        // Only its annotation would ever end a boost.
+        if !has_room_for(&annotations, json) {
+            return set_all_resources(pod, &base).collect();
         }
+        let parent = (!pod.has_annotations()).then(|| add(["metadata", "annotations"], json!({})));
+        let each = (annotations.into_iter())
+            .map(|(key, value)| add(["metadata", "annotations", &key], value.into()));
+        set_all_resources(pod, &boosted.fit).chain(parent).chain(each).collect()
     }
 
-    let mut annotations = vec![(pod::OBSERVED_CONTAINERS, pod::observed_containers(&spec))];
-    if !updates.is_empty() {
-        annotations.push((
-            pod::UPDATES,
-            format!("Pod resources updated by {}: {}", autoscaler.name, updates.join("; ")),
-        ));
-        annotations.push((pod::ORIGINAL_RESOURCES, pod::original_resources(&spec)));
-    }
-    if has_room_for(&annotations, json) {
-        if !pod.has_annotations() {
-            patch.push(add(["metadata", "annotations"], json!({})));
+    fn annotations(&self, pod: &PodObject, spec: &PodSpec, boosted: &Boosted) -> Annotations {
+        let containers =
+            zip(&spec.containers, zip(&boosted.fit.containers, pod.resource_parents()));
+        let updates: Vec<String> = containers
+            .filter(|(_, (sizings, _))| is_sized(sizings))
+            .map(|(container, (sizings, ResourceParents { index, .. }))| {
+                let sort =
+                    if container.role == Role::Main { "container" } else { "init container" };
+                format!("{sort} {index}: {}", notes(sizings).join(", "))
+            })
+            .collect();
+
+        let mut annotations =
+            vec![(pod::OBSERVED_CONTAINERS.into(), pod::observed_containers(spec))];
+        if !updates.is_empty() {
+            let by = &self.autoscaler.name;
+            let text = format!("Pod resources updated by {by}: {}", updates.join("; "));
+            annotations.push((pod::UPDATES.into(), text));
         }
-        patch.extend(
-            annotations
-                .into_iter()
-                .map(|(key, value)| add(["metadata", "annotations", key], value.into())),
-        );
+        // Nothing else tells the init containers that were seen from those injected later.
+        if !updates.is_empty() || self.autoscaler.tuning.sidecars != Sidecars::default() {
+            annotations.push((pod::ORIGINAL_RESOURCES.into(), pod::original_resources(spec)));
+        }
+        let raised = boosted.containers.iter().filter_map(|name| spec.container(name));
+        annotations.extend(raised.map(pod::boost_annotation));
+        annotations
     }
-    patch
+}
+
+fn is_sized(sizings: &PerResource<Sizing>) -> bool {
+    Resource::ALL.iter().any(|&resource| sizings[resource].request.is_some())
+}
+
+fn set_all_resources(pod: &PodObject, fit: &Fit) -> impl Iterator<Item = PatchOperation> {
+    let sized = zip(&fit.containers, pod.resource_parents()).filter(|(it, _)| is_sized(it));
+    sized.flat_map(|(sizings, parents)| set_resources(sizings, parents))
 }
 
 pub(crate) fn add<'a>(path: impl IntoIterator<Item = &'a str>, value: Value) -> PatchOperation {
     PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value })
 }
 
-fn set_resources(
-    index: &str,
-    sizings: &PerResource<Sizing>,
-    parents: ResourceParents,
-) -> Vec<PatchOperation> {
+fn set_resources(sizings: &PerResource<Sizing>, parents: ResourceParents) -> Vec<PatchOperation> {
+    let index = parents.index.to_string();
     let at = |tail: &[&str], value| {
-        add(["spec", "containers", index, "resources"].iter().chain(tail).copied(), value)
+        add(["spec", parents.list, &index, "resources"].iter().chain(tail).copied(), value)
     };
     let mut patch = Vec::new();
     if !parents.resources {
@@ -120,6 +143,9 @@ fn cap(reason: Reason) -> Option<&'static str> {
         Reason::ContainerRangeMin => Some("fit Min in container LimitRange"),
         Reason::ContainerRangeMax => Some("fit Max in container LimitRange"),
         Reason::ContainerRangeRatio => Some("fit MaxLimitRequestRatio in container LimitRange"),
+        Reason::PodResources => Some("fit pod-level resources"),
+        Reason::Quota => Some("fit ResourceQuota"),
+        Reason::Node => Some("fit the largest node"),
         _ => None,
     }
 }
@@ -134,12 +160,14 @@ fn remark(reason: Reason) -> Option<&'static str> {
             Some("failed to keep limit to request ratio; capping limit to int64")
         }
         Reason::RatioGivenUp => Some("limit to request ratio given up to keep the pod valid"),
+        Reason::LimitFloor => Some("limit raised to its floor"),
+        Reason::LimitCeiling => Some("limit capped to its ceiling"),
         Reason::NothingValid => Some("left as submitted since no other value is valid"),
         _ => None,
     }
 }
 
-fn has_room_for(annotations: &[(&str, String)], pod: &RawValue) -> bool {
+fn has_room_for(annotations: &Annotations, pod: &RawValue) -> bool {
     #[derive(Deserialize)]
     struct Pod {
         metadata: Metadata,

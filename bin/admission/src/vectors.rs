@@ -6,11 +6,12 @@ use plimsoll_api::{
     autoscaler::{AutoscalerObject, Kind},
     pod::ORIGINAL_RESOURCES,
 };
-use plimsoll_core::{Quantity, fit::Surroundings, governing};
+use plimsoll_cluster::flags::{ComponentFlags, parse};
+use plimsoll_core::{Quantity, Recommendation, fit::Surroundings, governing};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::to_raw_value};
 
-use crate::patch;
+use crate::{flags::Flags, patch::Order};
 
 fn cases() -> Vec<Value> {
     typed(
@@ -28,21 +29,29 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 }
 
 fn admit(case: &Value) -> Value {
-    let stored =
-        typed::<AutoscalerObject>(&case["vpa"]).into_stored(Kind::Vertical, Default::default());
+    let given = case["flags"].as_object().into_iter().flatten();
+    let given = given.map(|(name, value)| format!("--{name}={}", typed::<String>(value)));
+    let gates = case["featureGates"].as_array().into_iter().flatten();
+    let gates = gates.map(|gate| format!("--feature-gates={}=true", typed::<String>(gate)));
+    let (flags, _) =
+        parse::<Flags>(["admission".to_owned()].into_iter().chain(given).chain(gates)).unwrap();
+    let stored = typed::<AutoscalerObject>(&case["vpa"])
+        .into_stored(Kind::Vertical, &flags.common().cluster_wide());
     let ranges: Option<Vec<LimitRangeObject>> = typed(&case["limitRanges"]);
     let surroundings = Surroundings {
         limit_ranges: ranges.iter().flatten().map(LimitRangeObject::rules).collect(),
+        ..Default::default()
     };
     let mut pod = case["pod"].clone();
     if let Some(model) = governing([stored.model.unwrap()], |model| model) {
-        let patch = patch::for_pod(
-            &typed(&pod),
-            &to_raw_value(&pod).unwrap(),
-            &model,
-            &stored.recommendation,
-            &surroundings,
-        );
+        let applies = model.applies_at(Default::default());
+        let order = Order {
+            autoscaler: &model,
+            recommendation: if applies { &stored.recommendation } else { Recommendation::NONE },
+            surroundings: &surroundings,
+            most_boost: flags.most_boost(),
+        };
+        let patch = order.patch(&typed(&pod), &to_raw_value(&pod).unwrap());
         assert!(patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))));
         json_patch::patch(&mut pod, &patch).unwrap();
     }
@@ -92,12 +101,9 @@ fn sizes(case: &Value) -> Vec<String> {
 }
 
 #[test]
-fn every_vector_without_a_quirk_or_a_boost_matches() {
-    let cases: Vec<_> = cases()
-        .into_iter()
-        .filter(|case| case["quirk"].is_null() && case["featureGates"].is_null())
-        .collect();
-    assert_eq!(cases.len(), 42);
+fn every_vector_without_a_quirk_matches() {
+    let cases: Vec<_> = cases().into_iter().filter(|case| case["quirk"].is_null()).collect();
+    assert_eq!(cases.len(), 50);
     for case in cases {
         let (name, expected, pod) = (&case["name"], &case["expected"], admit(&case));
         for list in ["containers", "initContainers"] {
@@ -107,7 +113,12 @@ fn every_vector_without_a_quirk_or_a_boost_matches() {
             }
         }
         let (ours, theirs) = (&pod["metadata"]["annotations"], &expected["annotations"]);
-        assert_eq!(ours["vpaObservedContainers"], theirs["vpaObservedContainers"], "{name}");
+        let but_for = |all: &Value, skipped: &[&str]| {
+            let mut all = all.as_object().cloned().unwrap_or_default();
+            all.retain(|key, _| key.starts_with("vpa") && !skipped.contains(&key.as_str()));
+            all
+        };
+        assert_eq!(but_for(ours, &["vpaUpdates"]), but_for(theirs, &["vpaUpdates"]), "{name}");
         assert_eq!(in_order(&ours["vpaUpdates"]), in_order(&theirs["vpaUpdates"]), "{name}");
     }
 }
@@ -179,6 +190,34 @@ fn a_limit_of_zero_and_a_fractional_guarantee_stay_valid() {
     case["pod"]["spec"]["containers"][0]["resources"] =
         json!({ "requests": resources, "limits": resources });
     assert_eq!(sizes(&case), ["0/0 107374182400m/107374182400m"]);
+}
+
+#[test]
+fn a_boost_stays_within_the_limit_range() {
+    assert_eq!(sizes(&case("adm-60")), ["553m/1106m 773Mi/1546Mi"]);
+}
+
+#[test]
+fn an_empty_startup_boost_is_no_boost() {
+    let mut case = case("adm-52");
+    case["vpa"]["spec"]["startupBoost"] = json!({});
+    assert_eq!(sizes(&case), ["364m/897m 928423627/2731781453"]);
+}
+
+#[test]
+fn no_boost_is_given_that_could_not_be_taken_back_in_place() {
+    let restarts = json!([{ "resourceName": "cpu", "restartPolicy": "RestartContainer" }]);
+    let changes = [
+        ("/pod/spec/containers/0", "resizePolicy", restarts),
+        ("/pod/spec", "resources", json!({ "limits": { "memory": "8Gi" } })),
+        ("/pod/metadata", "annotations", json!({ "big": "x".repeat((256 << 10) - 10) })),
+    ];
+    for (parent, field, value) in changes {
+        let mut case = case("adm-52");
+        case.pointer_mut(parent).unwrap()[field] = value;
+        assert_eq!(sizes(&case), ["364m/897m 928423627/2731781453"], "{field}");
+        assert!(admit(&case)["metadata"]["annotations"]["vpaCpuStartupBoost/app"].is_null());
+    }
 }
 
 #[test]

@@ -18,6 +18,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
+use jiff::Timestamp;
 use plimsoll_api::{
     FeatureGates,
     autoscaler::{AutoscalerObject, Invalid, Kind, review},
@@ -25,15 +26,18 @@ use plimsoll_api::{
 };
 use plimsoll_cluster::{
     Process,
-    cache::{Cache, Constraints, OwnerError, Watches},
+    cache::{Applicant, Cache, Constraints, OwnerError, Watches},
 };
+use plimsoll_core::Recommendation;
 use serde_json::{json, value::RawValue};
 use tracing::{debug, warn};
 
 use crate::{
+    flags::Flags,
     metrics::{Metrics, Outcome, Subject},
-    patch::{self, add},
+    patch::{Order, add},
     review::{Answer, Request},
+    siblings::Siblings,
 };
 
 const LARGEST_REVIEW: usize = 5 << 20;
@@ -43,6 +47,8 @@ pub(crate) struct Webhook {
     watches: Watches,
     cache: Cache,
     constraints: Constraints,
+    siblings: Siblings,
+    most_boost: Option<i64>,
     gates: FeatureGates,
     metrics: Metrics,
     leaving: AtomicBool,
@@ -62,12 +68,18 @@ enum Fault {
 }
 
 impl Webhook {
-    pub(crate) fn start(process: &Process, watches: &Watches) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn start(
+        flags: &Flags,
+        process: &Process,
+        watches: &Watches,
+    ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             watches: watches.clone(),
             cache: Cache::start(process, watches),
-            constraints: Constraints::start(watches),
-            gates: process.gates,
+            constraints: Constraints::start(watches, flags.nodes.largest_node),
+            siblings: Siblings::start(watches),
+            most_boost: flags.most_boost(),
+            gates: process.cluster_wide.gates,
             metrics: Metrics::new(&process.registry)?,
             leaving: AtomicBool::new(false),
         }))
@@ -110,9 +122,23 @@ impl Webhook {
             return Ok(Answer::default());
         };
         debug!(namespace, autoscaler = model.name, controller = %controller.workload, "sizing a pod");
-        let patch =
-            patch::for_pod(&pod, json, model, stored.in_force(), &self.constraints.of(namespace));
-        Ok(Answer { patch, ..Answer::default() })
+        let desired = claims.desired.unwrap_or(0);
+        let surroundings = self.constraints.of(&Applicant {
+            namespace,
+            controller: &controller,
+            scheduling: &pod.scheduling(),
+            node: pod.node(),
+            missing: self.siblings.missing(namespace, &controller.workload, desired),
+            injected: self.siblings.injected(namespace, &controller.workload),
+        });
+        let applies = model.applies_at(Timestamp::now());
+        let order = Order {
+            autoscaler: model,
+            recommendation: if applies { stored.in_force() } else { Recommendation::NONE },
+            surroundings: &surroundings,
+            most_boost: self.most_boost,
+        };
+        Ok(Answer { patch: order.patch(&pod, json), ..Answer::default() })
     }
 
     fn check_autoscaler(&self, kind: Kind, request: &Request<'_>) -> Result<Answer, Fault> {

@@ -1,9 +1,10 @@
 //! The conditions that say how a recommendation came about, or why there is none.
 
+use jiff::Timestamp;
 use plimsoll_api::autoscaler::{ConditionType, Finding, Kind};
 use plimsoll_core::{
     UpdateMode,
-    learn::{Advice, Stance},
+    learn::{Advice, Cap, Stance},
 };
 
 /// What a pass found out about one autoscaler.
@@ -21,6 +22,7 @@ pub(crate) struct Outcome<'a> {
     pub(crate) counted_by: String,
     /// Present while the history has yet to come from Prometheus.
     pub(crate) fetching: Option<Finding>,
+    pub(crate) learns_until: Option<Timestamp>,
 }
 
 impl Outcome<'_> {
@@ -30,17 +32,26 @@ impl Outcome<'_> {
             Some(self.provided()),
             (self.kind == Kind::Effective).then(|| self.ready()),
             (!self.advice.coupled.is_empty()).then(|| self.coupled()),
-            self.unsupported.as_ref().map(|why| holds(ConditionType::ConfigUnsupported, None, why)),
-            no_pods.then(|| holds(ConditionType::NoPodsMatched, Some("NoPodsMatched"), NO_PODS)),
+            self.unsupported.as_ref().map(|why| Finding {
+                reason: None,
+                ..Finding::holding(ConditionType::ConfigUnsupported, "", why)
+            }),
+            no_pods
+                .then(|| Finding::holding(ConditionType::NoPodsMatched, "NoPodsMatched", NO_PODS)),
             (self.mode == Some(UpdateMode::Auto)).then(|| {
                 let message = "Update mode Auto is deprecated; use Recreate, which does the same";
-                holds(ConditionType::ConfigDeprecated, Some("UpdateModeAuto"), message)
+                Finding::holding(ConditionType::ConfigDeprecated, "UpdateModeAuto", message)
             }),
             self.fetching.clone(),
+            self.learns_until.map(|end| {
+                let message = format!("No pod is sized until {end:.0}");
+                Finding::holding(ConditionType::Learning, "LearningPeriod", message)
+            }),
+            self.capped(),
             self.advice.low_confidence.then(|| {
-                holds(
+                Finding::holding(
                     ConditionType::LowConfidence,
-                    Some("ShortHistory"),
+                    "ShortHistory",
                     "There is less than a day of history",
                 )
             }),
@@ -103,17 +114,37 @@ impl Outcome<'_> {
             each.collect::<Vec<_>>().join(", and ")
         );
         let all_held = self.advice.coupled.iter().all(|(.., stance)| *stance == Stance::Held);
-        holds(
+        Finding::holding(
             ConditionType::SharedWithReplicas,
-            Some(if all_held { "RequestHeld" } else { "SizeTakesOver" }),
-            &message,
+            if all_held { "RequestHeld" } else { "SizeTakesOver" },
+            message,
         )
+    }
+
+    fn capped(&self) -> Option<Finding> {
+        let caps = &self.advice.capped;
+        let each = caps.iter().map(|Cap { container, resource, amount, by_policy, killed }| {
+            let cap = match by_policy {
+                true => "maxAllowed".to_owned(),
+                false => format!("--container-recommendation-max-allowed-{resource}"),
+            };
+            let outcome = if *killed { ", and has been OOM-killed in the last day" } else { "" };
+            format!(
+                "{resource} of {container} is capped at {} by {cap}{outcome}",
+                resource.quantity(*amount)
+            )
+        });
+        let reason =
+            if caps.iter().any(|cap| cap.killed) { "OutOfMemoryAtCap" } else { "MaxAllowed" };
+        let message = format!("More is needed, but {}", each.collect::<Vec<_>>().join("; "));
+        (!caps.is_empty())
+            .then(|| Finding::holding(ConditionType::RecommendationCapped, reason, message))
     }
 
     fn held(&self) -> Finding {
         if self.fetching.is_some() {
             let message = self.with_obstacle("Will not shrink without the history".to_owned());
-            return holds(ConditionType::RecommendationHeld, Some("FetchingHistory"), &message);
+            return Finding::holding(ConditionType::RecommendationHeld, "FetchingHistory", message);
         }
         let unsampled = self
             .advice
@@ -123,7 +154,7 @@ impl Outcome<'_> {
         let list = unsampled.collect::<Vec<_>>().join(", ");
         let message =
             self.with_obstacle(format!("Will not shrink without current usage samples: {list}"));
-        holds(ConditionType::RecommendationHeld, Some("NoUsageSamples"), &message)
+        Finding::holding(ConditionType::RecommendationHeld, "NoUsageSamples", message)
     }
 
     fn with_obstacle(&self, message: String) -> String {
@@ -135,7 +166,3 @@ impl Outcome<'_> {
 }
 
 const NO_PODS: &str = "The target has no pods";
-
-fn holds(kind: ConditionType, reason: Option<&'static str>, message: &str) -> Finding {
-    Finding { kind, holds: true, reason, message: Some(message.to_owned()) }
-}

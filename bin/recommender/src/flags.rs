@@ -207,14 +207,8 @@ fn storage(text: &str) -> Result<Storage, &'static str> {
 }
 
 impl ComponentFlags for Flags {
-    const FOREIGN: &'static [Foreign] = &[
-        // Plimsoll always learns from autoscaled pods alone.
-        Foreign {
-            switches: &["memory-saver"],
-            options: &["min-checkpoints"],
-            missing_feature: None,
-        },
-    ];
+    // Plimsoll always learns from autoscaled pods alone.
+    const FOREIGN: Foreign = Foreign { switches: &["memory-saver"], options: &["min-checkpoints"] };
 
     fn common(&self) -> &CommonFlags {
         &self.common

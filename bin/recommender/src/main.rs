@@ -11,7 +11,6 @@ mod publish;
 mod replicas;
 mod roster;
 mod rules;
-mod status;
 mod subjects;
 #[cfg(test)]
 mod vectors;

@@ -5,30 +5,30 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use plimsoll_api::autoscaler::Kind;
 use plimsoll_cluster::{
-    Pass, Process,
-    cache::{Cache, Horizontals, OwnerError, Pods, Watches, watch_pods},
+    AutoscalerWriter, Pass, Process,
+    cache::{Cache, Horizontals, Pods, Watches, watch_pods},
     spawn_vital,
 };
-use plimsoll_core::{Resource, learn::HistorySettings};
+use plimsoll_core::learn::HistorySettings;
 use plimsoll_usage::{PodUsage, UsageSource, prometheus::Prometheus};
-use tokio::task::AbortHandle;
-use tracing::{info, warn};
+use tokio::{task::AbortHandle, time::Instant};
+use tracing::warn;
 
 use crate::{
     backfill::Backfill,
     checkpoints::Checkpoints,
     flags::{Flags, Storage},
     metrics::Metrics,
-    ooms::{Inbox, Oom},
-    publish::Publisher,
+    ooms::{Inbox, Tally},
+    publish::{Obstacles, Publisher},
     replicas::Counter,
     roster::{Roster, Served},
-    status::StatusWriter,
     subjects::subjects,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
+const LONGEST_WAIT_OF_A_KILL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Recommender {
     name: String,
@@ -47,18 +47,15 @@ pub(crate) struct Recommender {
     metrics: Metrics,
 
     roster: Roster,
-    first_pass: bool,
+    obstacles: Obstacles,
 }
 
 impl Pass for Recommender {
     async fn run(&mut self) {
         let mut timer = self.metrics.steps.start();
-        if std::mem::take(&mut self.first_pass) {
-            self.ooms.keep_recent(Timestamp::now());
-        }
-        self.roster.refresh(&self.cache, &self.pods, &self.name).await;
+        self.roster.refresh(&self.cache, &self.pods, &self.name, |_| true).await;
         timer.step("LoadPods");
-        let unread = self.checkpoints.load(&mut self.roster).await.err();
+        self.obstacles.checkpoints = self.checkpoints.load(&mut self.roster).await.err();
         if let Some(backfill) = &self.backfill {
             backfill.advance(&mut self.roster);
         }
@@ -69,29 +66,45 @@ impl Pass for Recommender {
         if let Some(problem) = &reading.problem {
             warn!("{problem}");
         }
+        self.obstacles.usage = reading.problem;
         self.learn_usage(&reading.pods);
-        self.learn_ooms().await;
+        let tally = Tally { settings: &self.history, metrics: &self.metrics };
+        tally.count_new(&self.ooms, &self.cache, &mut self.roster).await;
+        self.roster.iter_mut().for_each(|served| tally.count_shown(served));
         timer.step("LoadMetrics");
 
         let now = Timestamp::now();
         self.roster.iter_mut().for_each(|served| served.tidy(&self.history, now));
         timer.step("DeleteRemovedPods");
         self.support_counter(reading.pods);
-        self.publisher
-            .publish(
-                &mut self.roster,
-                &self.metrics,
-                unread.as_deref(),
-                reading.problem.as_deref(),
-                now,
-            )
+        self.publisher.reports_memory = !self.usage.is_metrics_api();
+        let census = self
+            .publisher
+            .publish(self.roster.iter_mut(), &self.metrics, &self.obstacles, now)
             .await;
+        self.metrics.report(&census);
         timer.step("UpdateVPAs");
-        self.checkpoints.save(&mut self.roster, self.checkpoints_timeout).await;
+        self.save_between_kills().await;
         timer.step("MaintainCheckpoints");
         self.checkpoints.collect_orphans(&self.cache).await;
         timer.step("GarbageCollect");
         timer.finish();
+    }
+
+    async fn alarm(&self) {
+        self.ooms.filled().await;
+    }
+
+    /// Counts the kills that have come in, and publishes for the autoscalers that they concern.
+    async fn attend(&mut self) {
+        let namespaces = self.ooms.namespaces();
+        self.roster
+            .refresh(&self.cache, &self.pods, &self.name, |it| namespaces.contains(it))
+            .await;
+        self.obstacles.checkpoints = self.checkpoints.load(&mut self.roster).await.err();
+        self.learn_ooms().await;
+        let concerned = self.roster.iter_mut().filter(|served| served.has_new_kill);
+        self.publisher.publish(concerned, &self.metrics, &self.obstacles, Timestamp::now()).await;
     }
 
     async fn finish(&mut self) {
@@ -119,7 +132,7 @@ impl Recommender {
         let pods = watch_pods(watches, move |pod, previous| observer.observe_pod(pod, previous));
         let (cache, horizontals) =
             (Arc::new(Cache::start(process, watches)), Horizontals::start(watches));
-        let writer = StatusWriter { client: process.client.clone(), cache: Arc::clone(&cache) };
+        let writer = AutoscalerWriter { client: process.client.clone(), cache: Arc::clone(&cache) };
         Ok(Self {
             name: flags.recommender_name.clone(),
             history: flags.history(),
@@ -140,6 +153,7 @@ impl Recommender {
                 workers: flags.update_worker_count.into(),
                 horizontals,
                 writer,
+                reports_memory: false,
             },
             cache,
             pods,
@@ -154,7 +168,7 @@ impl Recommender {
             checkpoints: Checkpoints::new(flags, process),
             metrics: Metrics::new(&process.registry)?,
             roster: Roster::default(),
-            first_pass: true,
+            obstacles: Obstacles::default(),
         })
     }
 
@@ -175,9 +189,9 @@ impl Recommender {
                     report.reported_by.is_none() || report.reported_by == pod.node
                 });
                 let samples = believed.flat_map(|report| &report.containers);
-                for (container, sample) in
-                    samples.filter(|(name, _)| pod.state.container(name).is_some())
-                {
+                for (container, sample) in samples.filter(|(name, _)| {
+                    pod.state.container(name).is_some_and(|it| model.sizes(it.role))
+                }) {
                     let settings = self.history.under(model.policy(container));
                     let taken = history.add_sample(&pod.name, container, *sample, &settings, now);
                     for (resource, used) in taken.present() {
@@ -191,47 +205,24 @@ impl Recommender {
     }
 
     async fn learn_ooms(&mut self) {
-        for _ in 0..self.ooms.len() {
-            // It leaves the inbox only once counted, since a pass can be dropped at any await.
-            let Some(oom) = self.ooms.first() else { return };
-            let now = Timestamp::now();
-            let owners = match &oom.lineage {
-                None => None,
-                Some((controller, labels)) => {
-                    match self.cache.claims(&oom.namespace, controller).await {
-                        Ok(claims) => Some(
-                            claims
-                                .matching(labels)
-                                .map(|(stored, _)| stored.uid.clone())
-                                .collect::<Vec<_>>(),
-                        ),
-                        Err(OwnerError::Pending(_) | OwnerError::Unreadable(..))
-                            if oom.is_recent(now) =>
-                        {
-                            self.ooms.remove_first();
-                            self.ooms.extend(vec![oom]);
-                            continue;
-                        }
-                        Err(_) => None,
-                    }
-                }
+        let tally = Tally { settings: &self.history, metrics: &self.metrics };
+        tally.count_new(&self.ooms, &self.cache, &mut self.roster).await;
+    }
+
+    /// Writing checkpoints can take most of an interval, which is too long for a kill to wait.
+    async fn save_between_kills(&mut self) {
+        let deadline = Instant::now() + self.checkpoints_timeout;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let overdue = async {
+                self.ooms.filled().await;
+                tokio::time::sleep(LONGEST_WAIT_OF_A_KILL).await;
             };
-            self.ooms.remove_first();
-            let concerns = |served: &&mut Served| match &owners {
-                Some(owners) => owners.contains(&served.stored.uid),
-                None => served.pods.contains_key(&oom.pod) || served.history.knows_pod(&oom.pod),
-            };
-            for served in self.roster.in_namespace(&oom.namespace).filter(concerns) {
-                if let Some(bump) = count_oom(served, &oom, &self.history, now) {
-                    self.metrics.quality.observe_usage(
-                        &served.stored,
-                        &oom.container,
-                        Resource::Memory,
-                        bump,
-                        true,
-                    );
-                }
+            tokio::select! {
+                () = self.checkpoints.save(&mut self.roster, left) => return,
+                () = overdue => {}
             }
+            self.attend().await;
         }
     }
 
@@ -256,27 +247,4 @@ impl Recommender {
             spawn_vital("the replica counter", Arc::clone(&self.counter).run())
         });
     }
-}
-
-fn count_oom(
-    served: &mut Served,
-    oom: &Oom,
-    settings: &HistorySettings,
-    now: Timestamp,
-) -> Option<i64> {
-    let model = served.stored.model.as_ref().ok()?;
-    let Oom { namespace, pod, container, time, used, limit, .. } = oom;
-    let settings = settings.under(model.policy(container));
-    // The limit is what killed it. The percentile chains go by the request, as the VPA's do.
-    let used = if settings.ranked { limit.unwrap_or(0).max(*used) } else { *used };
-    let bump = served.history.add_oom(pod, container, *time, used, &settings, now)?;
-    info!(
-        namespace,
-        autoscaler = model.name,
-        pod,
-        container,
-        bytes = bump,
-        "counted an OOM kill as a memory sample"
-    );
-    Some(bump)
 }

@@ -3,12 +3,16 @@
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use plimsoll_api::{
-    autoscaler::{Kind, MemoryStyle},
+    autoscaler::{Kind, MemoryStyle, StoredAutoscaler},
     workload::BuiltinKind,
 };
-use plimsoll_cluster::cache::{Horizontals, OwnerError, TargetError};
+use plimsoll_cluster::{
+    AutoscalerWriter,
+    cache::{Horizontals, OwnerError, TargetError},
+};
 use plimsoll_core::{
-    Amounts, Autoscaler, Phase, UpdateMode,
+    Amounts, Autoscaler, Phase, Resource, Role, UpdateMode,
+    fit::MemoryInUse,
     learn::{
         Advice, Coupling, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend,
     },
@@ -17,8 +21,7 @@ use plimsoll_core::{
 use crate::{
     findings::Outcome,
     metrics::{Census, Metrics},
-    roster::{Roster, Served, container_names},
-    status::StatusWriter,
+    roster::{Served, container_names},
 };
 
 const FROZEN: &str = "most pods are crashing, so their usage is not learned from";
@@ -29,24 +32,32 @@ pub(crate) struct Publisher {
     pub(crate) memory_style: MemoryStyle,
     pub(crate) workers: usize,
     pub(crate) horizontals: Horizontals,
-    pub(crate) writer: StatusWriter,
+    pub(crate) writer: AutoscalerWriter,
+    /// Whether the updater has to be told what memory is in use, having no metrics API to ask.
+    pub(crate) reports_memory: bool,
+}
+
+/// Why checkpoints or samples are missing.
+#[derive(Default)]
+pub(crate) struct Obstacles {
+    pub(crate) checkpoints: Option<String>,
+    pub(crate) usage: Option<String>,
 }
 
 impl Publisher {
-    /// `unread` says why checkpoints are missing, and `usage_problem` why samples are.
-    pub(crate) async fn publish(
+    pub(crate) async fn publish<'a>(
         &self,
-        roster: &mut Roster,
+        roster: impl Iterator<Item = &'a mut Served>,
         metrics: &Metrics,
-        unread: Option<&str>,
-        usage_problem: Option<&str>,
+        obstacles: &Obstacles,
         now: Timestamp,
-    ) {
+    ) -> Census {
         let mut census = Census::default();
-        let known = roster.iter_mut().filter(|served| {
+        let known = roster.filter(|served| {
             !matches!(served.target, Err(TargetError::Owner(OwnerError::Pending(_))))
         });
         let writes = known.map(|served| {
+            served.has_new_kill = false;
             let (advice, counted_by) = self.advise(served, now);
             let served = &*served;
             let Served { stored, target, .. } = served;
@@ -56,24 +67,48 @@ impl Publisher {
                 advice: &advice,
                 mode: stored.model.as_ref().ok().map(|model| model.mode),
                 unsupported: invalid.or(target.as_ref().err().map(ToString::to_string)),
-                has_pods: !container_names(&served.pods).is_empty(),
+                has_pods: !container_names(&served.pods, stored).is_empty(),
                 obstacle: match served.ledger {
-                    None => unread,
+                    None => obstacles.checkpoints.as_deref(),
                     Some(_) if served.is_frozen() => Some(FROZEN),
-                    Some(_) => usage_problem,
+                    Some(_) => obstacles.usage.as_deref(),
                 },
                 counted_by,
                 fetching: served.backfill.finding(),
+                learns_until: stored.model.as_ref().ok().and_then(|model| model.learns_until(now)),
             };
             census.count(served, &outcome);
             metrics.observe_advice(served, &advice.recommendation, now);
             let findings = outcome.findings();
-            self.writer.write(stored, move |stored| {
-                stored.status_patch(&advice, &findings, self.memory_style, now)
-            })
+            let in_use = self.memory_in_use(served, &advice);
+            async move {
+                // First, so that the updater knows it by the time it sees a lower target.
+                self.writer.write(stored, |latest| latest.memory_in_use_patch(&in_use)).await;
+                let patch = |latest: &StoredAutoscaler| {
+                    // Another recommendation than the one that was read is a later leader's.
+                    (latest.recommendation == stored.recommendation)
+                        .then(|| latest.status_patch(&advice, &findings, self.memory_style, now))?
+                };
+                self.writer.write(stored, patch).await;
+            }
         });
         stream::iter(writes).buffer_unordered(self.workers).count().await;
-        metrics.report(&census);
+        census
+    }
+
+    /// Each container's peak in its open windows, in steps coarse enough that it seldom changes.
+    fn memory_in_use(&self, served: &Served, advice: &Advice) -> MemoryInUse {
+        let resizes = |it: &Autoscaler| it.mode.resizes_in_place() || it.tuning.sidecars.injected;
+        if !self.reports_memory || !served.stored.model.as_ref().is_ok_and(resizes) {
+            return MemoryInUse::new();
+        }
+        let peaks = advice.recommendation.containers.iter().filter_map(|entry| {
+            let peak = served.history.container(&entry.name)?.open_peak()?;
+            let step = 1 << peak.ilog2().saturating_sub(4);
+            (!advice.unsampled.contains(&(entry.name.clone(), Resource::Memory)))
+                .then(|| (entry.name.clone(), (peak / step + 1).saturating_mul(step)))
+        });
+        peaks.collect()
     }
 
     /// Also names what sets the replicas from utilisation, if anything does.
@@ -100,7 +135,7 @@ impl Publisher {
         let workload = &WorkloadFacts { template: &template, coupling, pods: pods.collect() };
 
         served.history.observe_published(autoscaler, published, workload, &self.history, now);
-        let running = &container_names(&served.pods);
+        let running = &container_names(&served.pods, &served.stored);
         let situation =
             Situation { autoscaler, history: &served.history, running, published, workload, now };
         (
@@ -154,6 +189,7 @@ impl Served {
             let newest = self.pods.values().max_by_key(|pod| (pod.created_at, &pod.name));
             let containers = newest.into_iter().flat_map(|pod| &pod.state.submitted.containers);
             containers
+                .filter(|container| container.role == Role::Main)
                 .map(|container| (container.name.clone(), container.resources.requests.amounts()))
                 .collect()
         })

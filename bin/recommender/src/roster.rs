@@ -31,20 +31,30 @@ pub(crate) struct Served {
     pub(crate) stored: Arc<StoredAutoscaler>,
     /// `Ok(None)` for an invalid autoscaler.
     pub(crate) target: Result<Option<Arc<Workload>>, TargetError>,
-    /// By name. Filled for the length of a pass.
+    /// By name, as of the last refresh.
     pub(crate) pods: HashMap<String, Arc<KnownPod>>,
     pub(crate) history: WorkloadHistory,
     /// `None` until the autoscaler's checkpoints have been read.
     pub(crate) ledger: Option<Ledger>,
     pub(crate) backfill: Progress,
+    /// Whether an OOM kill has been counted since its status was last worked out.
+    pub(crate) has_new_kill: bool,
     learned_from: Option<WorkloadRef>,
 }
 
 impl Roster {
-    /// Takes on new autoscalers, lets go of those that are gone or another's, and finds everyone's pods.
-    pub(crate) async fn refresh(&mut self, cache: &Cache, pods: &Pods, recommender: &str) {
-        let mut before = std::mem::take(self);
-        for stored in cache.autoscalers().all().filter(|stored| stored.is_served_by(recommender)) {
+    /// In these namespaces: takes on new autoscalers, lets go of those that are gone or another's,
+    /// and finds everyone's pods.
+    pub(crate) async fn refresh(
+        &mut self,
+        cache: &Cache,
+        pods: &Pods,
+        recommender: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) {
+        let mut before = Self(self.0.extract_if(.., |namespace, _| wanted(namespace)).collect());
+        let ours = cache.autoscalers().all().filter(|stored| stored.is_served_by(recommender));
+        for stored in ours.filter(|stored| wanted(&stored.namespace)) {
             let key = (stored.kind, stored.name.clone());
             let known = before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&key));
             let served = match known {
@@ -54,7 +64,7 @@ impl Roster {
             self.0.entry(served.stored.namespace.clone()).or_default().insert(key, served);
         }
 
-        let checks = stream::iter(self.iter_mut()).for_each_concurrent(
+        let checks = stream::iter(self.within(&wanted)).for_each_concurrent(
             CONCURRENT_TARGET_CHECKS,
             async |served| {
                 if let Ok(model) = &served.stored.model {
@@ -65,11 +75,16 @@ impl Roster {
         checks.await;
 
         let mut found =
-            cache.pods_by_autoscaler(pods, |namespace| self.0.contains_key(namespace)).await;
-        for served in self.iter_mut() {
+            cache.pods_by_autoscaler(pods, |it| wanted(it) && self.0.contains_key(it)).await;
+        for served in self.within(&wanted) {
             let pods = found.remove(&served.stored.uid).into_iter().flatten();
             served.pods = pods.map(|pod| (pod.name.clone(), pod)).collect();
         }
+    }
+
+    fn within(&mut self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &mut Served> {
+        let namespaces = self.0.iter_mut().filter(move |(namespace, _)| wanted(namespace));
+        namespaces.flat_map(|(_, served)| served.values_mut())
     }
 
     pub(crate) fn get_mut(
@@ -112,6 +127,7 @@ impl Served {
             history: WorkloadHistory::default(),
             ledger: None,
             backfill: Progress::default(),
+            has_new_kill: false,
         }
     }
 
@@ -152,16 +168,22 @@ impl Served {
             (&self.stored.model, &self.target, &mut self.ledger)
         {
             self.history.retire_pods(|pod| self.pods.contains_key(pod), now);
-            for container in self.history.expire(&container_names(&self.pods), model, settings, now)
-            {
+            let running = container_names(&self.pods, &self.stored);
+            for container in self.history.expire(&running, model, settings, now) {
                 ledger.discard(&container);
             }
         }
     }
 }
 
-/// The names of the containers in the pods that are not on their way out.
-pub(crate) fn container_names(pods: &HashMap<String, Arc<KnownPod>>) -> BTreeSet<&str> {
+/// The names of the containers that an autoscaler sizes, in the pods that are not on their way out.
+pub(crate) fn container_names<'a>(
+    pods: &'a HashMap<String, Arc<KnownPod>>,
+    stored: &StoredAutoscaler,
+) -> BTreeSet<&'a str> {
     let staying = pods.values().filter(|pod| pod.state.phase != Phase::Terminating);
-    staying.flat_map(|pod| &pod.state.containers).map(|container| container.name.as_str()).collect()
+    let containers = staying.flat_map(|pod| &pod.state.containers);
+    let sized =
+        containers.filter(|it| stored.model.as_ref().is_ok_and(|model| model.sizes(it.role)));
+    sized.map(|container| container.name.as_str()).collect()
 }

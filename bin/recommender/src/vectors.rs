@@ -77,7 +77,7 @@ impl Replay {
         });
         let mut replay = Self {
             stored: typed::<AutoscalerObject>(&autoscaler)
-                .into_stored(Kind::Vertical, flags.common().gates()),
+                .into_stored(Kind::Vertical, &flags.common().cluster_wide()),
             flags,
             history: WorkloadHistory::default(),
             now: case["now"].as_str().unwrap_or("2026-12-01T00:00:00Z").parse().unwrap(),

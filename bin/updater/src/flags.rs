@@ -6,15 +6,16 @@ use clap::Parser;
 use governor::Quota;
 use jiff::SignedDuration;
 use plimsoll_cluster::{
-    flags::{CommonFlags, ComponentFlags, Foreign, value},
+    flags::{CommonFlags, ComponentFlags, NodeFlags, value},
     lease::{ElectionFlags, Heartbeat},
+    plan::Policy,
 };
-use plimsoll_core::update::UpdateSettings;
+use plimsoll_core::update::{BreakerSettings, Rules, UpdateSettings};
 
 /// The rate limiter counts the time that a whole burst takes to refill in 64 bits of nanoseconds.
 const LONGEST_REFILL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// Evicts pods whose requests are out of the recommended range.
+/// Resizes or replaces pods whose requests are out of the recommended range.
 #[derive(Parser, Clone, Debug)]
 #[command(name = "plimsoll-updater", version)]
 pub(crate) struct Flags {
@@ -28,13 +29,13 @@ pub(crate) struct Flags {
 
     /// Evict nothing of a controller that has fewer live pods than this
     #[arg(long, value_name = "COUNT", default_value_t = 2)]
-    pub(crate) min_replicas: u32,
+    min_replicas: u32,
 
     /// The fraction of a controller's pods that may be down at once
     #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = value::fraction)]
-    pub(crate) eviction_tolerance: f64,
+    eviction_tolerance: f64,
 
-    /// Evictions a second, over all workloads; 0 or less is no limit
+    /// Evictions a second over all workloads, and as many resizes; 0 or less is no limit
     #[arg(long, value_name = "NUMBER", default_value = "-1", value_parser = value::number)]
     eviction_rate_limit: f64,
 
@@ -54,7 +55,22 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::age)]
     evict_after_oom_threshold: SignedDuration,
 
-    /// Evict only while the admission component renews its Lease
+    /// Resize in place whatever --min-replicas says, and beyond the tolerance if nothing restarts
+    #[arg(long)]
+    in_place_skip_disruption_budget: bool,
+
+    /// How long a workload's replacements pause after a failure; each further one doubles it
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = value::period)]
+    replacement_backoff: SignedDuration,
+
+    /// How long a replacement may take to be ready
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::period)]
+    replacement_timeout: SignedDuration,
+
+    #[command(flatten)]
+    pub(crate) nodes: NodeFlags,
+
+    /// Act only while the admission component renews its Lease
     #[arg(long, default_value_t = true)]
     pub(crate) use_admission_controller_status: bool,
 
@@ -78,12 +94,6 @@ pub(crate) struct Flags {
 }
 
 impl ComponentFlags for Flags {
-    const FOREIGN: &'static [Foreign] = &[Foreign {
-        switches: &["in-place-skip-disruption-budget"],
-        options: &[],
-        missing_feature: Some("in-place resizing"),
-    }];
-
     fn common(&self) -> &CommonFlags {
         &self.common
     }
@@ -104,11 +114,27 @@ impl ComponentFlags for Flags {
 }
 
 impl Flags {
-    pub(crate) fn settings(&self) -> UpdateSettings {
-        UpdateSettings {
+    pub(crate) fn policy(&self) -> Policy {
+        let interval = value::signed(self.updater_interval);
+        let settings = UpdateSettings {
             lifetime_threshold: self.in_recommendation_bounds_eviction_lifetime_threshold,
             difference_threshold: self.pod_update_threshold,
             quick_oom: self.evict_after_oom_threshold,
+        };
+        Policy {
+            rules: Rules {
+                settings,
+                min_replicas: self.min_replicas,
+                resizes_skip_budget: self.in_place_skip_disruption_budget,
+                in_place_mode: self.common.cluster_wide().gates.in_place,
+            },
+            tolerance: self.eviction_tolerance,
+            rest_after_scaling: interval,
+            breaker: BreakerSettings {
+                first_pause: self.replacement_backoff,
+                patience: self.replacement_timeout,
+                soak: interval.min(Policy::default().breaker.soak),
+            },
         }
     }
 

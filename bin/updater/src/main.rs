@@ -1,10 +1,12 @@
-//! The updater: evicts pods whose requests are out of range, so that admission sizes their replacements.
+//! The updater: resizes pods whose requests are out of range, or has them replaced.
 
-mod evictions;
+mod calls;
+mod executor;
 mod flags;
 mod metrics;
 mod pass;
-mod plan;
+mod report;
+mod rescue;
 mod scaler;
 mod skip;
 #[cfg(test)]

@@ -1,30 +1,24 @@
-//! Every reason for leaving a pod alone although it should be replaced.
+//! Every reason for leaving a pod alone although it should change.
 
-use plimsoll_core::update::Refusal;
+use plimsoll_core::update::Hold;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Skip {
-    #[error("it has the label plimsoll.dev/ignore")]
-    Ignored,
-    #[error(
-        "mode {0} asks for an in-place resize, which Plimsoll does not do; only new pods are sized"
-    )]
-    InPlaceMode(&'static str),
+    #[error(transparent)]
+    Held(#[from] Hold),
     #[error("the webhook skips this namespace, which is its own")]
     NamespaceSkipped,
-    #[error("the number of replicas is changing")]
-    Scaling,
-    #[error("no container meets the evictionRequirements")]
-    EvictionRequirements,
-    #[error(transparent)]
-    Allowance(#[from] Refusal),
-    #[error("its replacement might not be resized, since the admission Lease {0}")]
+    #[error("new pods might not be sized, since the admission Lease {0}")]
     AdmissionDown(String),
     #[error("the API server put off the eviction: {0}")]
     Blocked(String),
     #[error("the eviction failed: {0}")]
-    Failed(String),
-    #[error("the pass ran out of time or of evictions under the rate limit")]
+    EvictionFailed(String),
+    #[error("the resize failed: {0}")]
+    ResizeFailed(String),
+    #[error("the rollout could not be started: {0}")]
+    SurgeFailed(String),
+    #[error("the pass ran out of time, or of room under the rate limit")]
     OutOfTime,
 }
 
@@ -32,18 +26,13 @@ impl Skip {
     /// The reason of the Event that tells of it.
     pub(crate) fn reason(&self) -> &'static str {
         match self {
-            Self::Ignored => "PodIgnored",
-            Self::InPlaceMode(_) => "InPlaceResizeSkipped",
+            Self::Held(hold) => hold.reason(),
             Self::NamespaceSkipped => "NamespaceSkipped",
-            Self::Scaling => "ReplicasChanging",
-            Self::EvictionRequirements => "EvictionRequirementsUnmet",
-            Self::Allowance(Refusal::TooFewReplicas { .. } | Refusal::NoneDesired) => {
-                "TooFewReplicas"
-            }
-            Self::Allowance(Refusal::Tolerance) => "EvictionToleranceReached",
             Self::AdmissionDown(_) => "AdmissionUnavailable",
             Self::Blocked(_) => "EvictionBlocked",
-            Self::Failed(_) => "EvictionFailed",
+            Self::EvictionFailed(_) => "EvictionFailed",
+            Self::ResizeFailed(_) => "InPlaceResizeFailed",
+            Self::SurgeFailed(_) => "SurgeFailed",
             Self::OutOfTime => "EvictionPostponed",
         }
     }

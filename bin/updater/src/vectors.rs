@@ -5,11 +5,14 @@ use plimsoll_api::{
     autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
     pod::PodObject,
 };
-use plimsoll_cluster::flags::{ComponentFlags, parse};
+use plimsoll_cluster::{
+    flags::{ComponentFlags, parse},
+    plan::Policy,
+};
 use plimsoll_core::{
     Recommendation,
     fit::{Surroundings, capped},
-    update::{Assessment, UpdateSettings, assess},
+    update::{Assessment, assess},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,11 +41,13 @@ fn judge(case: &Value) -> (Assessment, Recommendation) {
     let (flags, _) =
         parse::<Flags>(["updater".to_owned()].into_iter().chain(given).chain(gates)).unwrap();
 
-    let StoredAutoscaler { model, recommendation, .. } =
-        typed::<AutoscalerObject>(&case["vpa"]).into_stored(Kind::Vertical, flags.common().gates());
+    let StoredAutoscaler { model, recommendation, .. } = typed::<AutoscalerObject>(&case["vpa"])
+        .into_stored(Kind::Vertical, &flags.common().cluster_wide());
     let ranges: Vec<LimitRangeObject> = typed(&case["limitRanges"]);
-    let surroundings =
-        Surroundings { limit_ranges: ranges.iter().map(LimitRangeObject::rules).collect() };
+    let surroundings = Surroundings {
+        limit_ranges: ranges.iter().map(LimitRangeObject::rules).collect(),
+        ..Default::default()
+    };
     let (pod, model) = (typed::<PodObject>(&case["pod"]), model.unwrap());
     let capped = capped(&pod.spec(), &recommendation, &model, &surroundings);
     (
@@ -51,7 +56,7 @@ fn judge(case: &Value) -> (Assessment, Recommendation) {
             &recommendation,
             &model,
             &surroundings,
-            &flags.settings(),
+            &flags.policy().rules.settings,
             typed(&case["now"]),
         ),
         capped,
@@ -84,7 +89,7 @@ fn every_vector_without_a_quirk_matches() {
         assert_eq!(
             capped,
             typed::<AutoscalerObject>(&status)
-                .into_stored(Kind::Vertical, Default::default())
+                .into_stored(Kind::Vertical, &Default::default())
                 .recommendation,
             "{name}"
         );
@@ -104,5 +109,5 @@ fn a_resource_without_a_target_meets_no_eviction_requirement() {
 
 #[test]
 fn the_flags_default_to_cores_settings() {
-    assert_eq!(parse::<Flags>(["updater"]).unwrap().0.settings(), UpdateSettings::default());
+    assert_eq!(parse::<Flags>(["updater"]).unwrap().0.policy(), Policy::default());
 }

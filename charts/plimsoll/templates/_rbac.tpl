@@ -25,6 +25,23 @@
 {{- end }}
 {{- end }}
 
+{{/* What the updater and admission read to fit a pod. */}}
+{{- define "plimsoll.surroundingsRules" -}}
+- apiGroups: [""]
+  resources: [limitranges, nodes, pods, resourcequotas]
+  verbs: [list, watch]
+{{- end }}
+
+{{/* For conditions, and for the notes that the recommender and the updater keep in annotations. */}}
+{{- define "plimsoll.statusRules" -}}
+- apiGroups: [autoscaling.k8s.io]
+  resources: [multidimpodautoscalers, multidimpodautoscalers/status, verticalpodautoscalers, verticalpodautoscalers/status]
+  verbs: [patch]
+- apiGroups: [autoscaling.crane.io]
+  resources: [effectiveverticalpodautoscalers, effectiveverticalpodautoscalers/status]
+  verbs: [patch]
+{{- end }}
+
 {{/* Takes the Lease's name. RBAC cannot tie `create` to a name. */}}
 {{- define "plimsoll.leaseRules" -}}
 - apiGroups: [coordination.k8s.io]

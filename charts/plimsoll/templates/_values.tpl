@@ -30,3 +30,22 @@
 {{- $tag := kindIs "float64" $image.tag | ternary (int64 $image.tag) $image.tag | default .root.Chart.AppVersion -}}
 {{ with .root.Values.imageRegistry }}{{ trimSuffix "/" . }}/{{ end }}{{ $image.repository }}:{{ $tag }}
 {{- end }}
+
+{{/* The flags that the components have to agree on, as JSON. Takes the root and the component's `id`. */}}
+{{- define "plimsoll.sharedArgs" -}}
+{{- $args := list -}}
+{{- range $gate, $on := .root.Values.featureGates -}}
+  {{- $args = append $args (printf "--feature-gates=%s=%t" $gate $on) -}}
+{{- end -}}
+{{- range $name, $value := .root.Values.defaults -}}
+  {{- $args = append $args (printf "--default-%s=%v" $name $value) -}}
+{{- end -}}
+{{- $room := list -}}
+{{- range $resource, $amount := .root.Values.largestNode -}}
+  {{- $room = append $room (printf "%s=%v" $resource $amount) -}}
+{{- end -}}
+{{- if and $room (not (hasPrefix "recommender" .id)) -}}
+  {{- $args = append $args (print "--largest-node=" (join "," $room)) -}}
+{{- end -}}
+{{- toJson $args -}}
+{{- end }}

@@ -102,7 +102,7 @@ spec:
   image: {{ include "plimsoll.image" . | quote }}
   imagePullPolicy: {{ .values.image.pullPolicy }}
   args:
-    {{- concat (fromYamlArray .args) (.values.extraArgs | default list) | toYaml | nindent 4 }}
+    {{- concat (fromYamlArray .args) (include "plimsoll.sharedArgs" . | fromJsonArray) (.values.extraArgs | default list) | toYaml | nindent 4 }}
   env:
     - name: NAMESPACE
       valueFrom:

@@ -86,3 +86,13 @@
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{- if .Values.updater.enabled }}
+  {{- $defaults := .Values.defaults | default dict }}
+  {{- if and (eq (toString (get $defaults "replacement")) "surge") (not .Values.updater.surgeRollouts) }}
+    {{- fail "updater.surgeRollouts: must be true for defaults.replacement=surge" }}
+  {{- end }}
+  {{- if and (eq (toString (get $defaults "delete-down-pods")) "true") (not .Values.updater.deletePods) }}
+    {{- fail "updater.deletePods: must be true for defaults.delete-down-pods=true" }}
+  {{- end }}
+{{- end }}

@@ -6,12 +6,7 @@
 - apiGroups: [autoscaling.crane.io]
   resources: [effectiveverticalpodautoscalers]
   verbs: [get]
-- apiGroups: [autoscaling.k8s.io]
-  resources: [multidimpodautoscalers/status, verticalpodautoscalers/status]
-  verbs: [patch]
-- apiGroups: [autoscaling.crane.io]
-  resources: [effectiveverticalpodautoscalers/status]
-  verbs: [patch]
+{{ include "plimsoll.statusRules" . }}
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]

@@ -1,8 +1,13 @@
 {{- define "plimsoll.updaterRules" -}}
 {{ include "plimsoll.ownerRules" . }}
+{{ include "plimsoll.surroundingsRules" . }}
+{{ include "plimsoll.statusRules" . }}
 - apiGroups: [""]
-  resources: [limitranges, pods]
-  verbs: [list, watch]
+  resources: [pods, pods/resize]
+  verbs: [patch]
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
 - apiGroups: [""]
   resources: [events, pods/eviction]
   verbs: [create]
@@ -12,6 +17,16 @@
 - apiGroups: ["*"]
   resources: ["*/scale"]
   verbs: [patch]
+{{- if .Values.updater.surgeRollouts }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [patch]
+{{- end }}
+{{- if .Values.updater.deletePods }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
+{{- end }}
 {{- end }}
 
 {{- define "plimsoll.updaterStatusRules" -}}

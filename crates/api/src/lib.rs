@@ -5,18 +5,23 @@
 
 pub mod autoscaler;
 pub mod checkpoint;
+mod cluster_wide;
 mod crd;
-mod gates;
 mod limit_range;
 mod metadata;
 pub mod pod;
 mod quantity;
+mod quota;
 pub mod replica_goal;
 pub mod rules;
+mod scheduling;
+mod versioned;
 pub mod workload;
 
+pub use cluster_wide::{ClusterWide, FeatureGates};
 pub use crd::custom_resource_definitions;
-pub use gates::FeatureGates;
 pub use limit_range::LimitRangeObject;
 pub use metadata::{Labels, Owner};
 pub use quantity::ResourceList;
+pub use quota::{QuotaObject, ScopedQuota};
+pub use scheduling::{DaemonSetObject, NodeObject, Scheduling};

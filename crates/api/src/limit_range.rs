@@ -27,6 +27,7 @@ struct Item {
     max: ResourceList,
     max_limit_request_ratio: ResourceList,
     default: ResourceList,
+    default_request: ResourceList,
 }
 
 impl LimitRangeObject {
@@ -42,9 +43,12 @@ impl Item {
         let bounds = PerResource::from_fn(|each| Bounds::new(min[each], max[each], ratio[each]));
         let none = LimitRanges::default();
         match self.r#type.as_str() {
-            "Container" => {
-                LimitRanges { container: bounds, default_limits: self.default.quantities(), ..none }
-            }
+            "Container" => LimitRanges {
+                container: bounds,
+                default_limits: self.default.quantities(),
+                default_requests: self.default_request.quantities(),
+                ..none
+            },
             "Pod" => LimitRanges { pod: bounds, ..none },
             _ => none,
         }

@@ -9,8 +9,10 @@ use plimsoll_api::{
 use plimsoll_core::learn::Advice;
 use serde_json::{Value, json};
 
-const CLOSED: FeatureGates = FeatureGates { per_vpa_config: false, in_place: false };
-const OPEN: FeatureGates = FeatureGates { per_vpa_config: true, in_place: true };
+const CLOSED: FeatureGates =
+    FeatureGates { per_vpa_config: false, in_place: false, cpu_startup_boost: false };
+const OPEN: FeatureGates =
+    FeatureGates { per_vpa_config: true, in_place: true, cpu_startup_boost: true };
 
 fn object(json: &Value) -> AutoscalerObject {
     serde_json::from_str(&json.to_string()).unwrap()
@@ -78,7 +80,10 @@ fn each_fault_is_denied_by_its_field_and_makes_a_stored_autoscaler_invalid() {
         ),
     ] {
         assert_eq!(fields(review(Kind::Vertical, &object(&autoscaler), None, OPEN)), [field]);
-        assert!(object(&autoscaler).into_stored(Kind::Vertical, OPEN).model.is_err(), "{field}");
+        assert!(
+            object(&autoscaler).into_stored(Kind::Vertical, &OPEN.into()).model.is_err(),
+            "{field}"
+        );
     }
 }
 
@@ -86,7 +91,7 @@ fn each_fault_is_denied_by_its_field_and_makes_a_stored_autoscaler_invalid() {
 fn memory_in_tenths_of_a_gibibyte_is_rounded_up() {
     for spelling in ["1.2Gi", "1288490188800m"] {
         let stored = object(&with_policy(json!({ "minAllowed": { "memory": spelling } })))
-            .into_stored(Kind::Vertical, CLOSED);
+            .into_stored(Kind::Vertical, &CLOSED.into());
         assert_eq!(stored.model.unwrap().policy("app").min_allowed.memory, Some(1_288_490_189));
     }
 }
@@ -119,7 +124,11 @@ fn what_is_denied_when_added_draws_a_warning_once_stored() {
         let verdict = review(Kind::Vertical, &new, Some(&new), CLOSED);
         assert_eq!((verdict.errors.len(), verdict.warnings.len()), (0, 1), "{field}");
         assert_eq!(
-            new.into_stored(Kind::Vertical, CLOSED).model.unwrap().policy("app").oom_min_bump,
+            new.into_stored(Kind::Vertical, &CLOSED.into())
+                .model
+                .unwrap()
+                .policy("app")
+                .oom_min_bump,
             None
         );
     }
@@ -136,7 +145,7 @@ fn a_status_is_written_only_when_it_changes_and_keeps_others_conditions() {
         "recommendation": { "containerRecommendations": [{ "containerName": "app", "target": { "cpu": "1000m" } }] },
         "conditions": [condition("Audited", "True", then), condition("RecommendationProvided", "True", then)],
     });
-    let stored = object(&autoscaler).into_stored(Kind::Vertical, CLOSED);
+    let stored = object(&autoscaler).into_stored(Kind::Vertical, &CLOSED.into());
     let patch = |findings: &[Finding]| {
         stored.status_patch(
             &Advice { recommendation: stored.recommendation.clone(), ..Advice::default() },

@@ -49,7 +49,7 @@ impl Bench {
     }
 
     fn stored(&self) -> StoredAutoscaler {
-        typed::<AutoscalerObject>(&self.object).into_stored(Kind::Effective, Default::default())
+        typed::<AutoscalerObject>(&self.object).into_stored(Kind::Effective, &Default::default())
     }
 
     fn settings(&self) -> HistorySettings {

@@ -14,7 +14,7 @@ fn object(mut spec: Value) -> AutoscalerObject {
 }
 
 fn model(spec: Value) -> Autoscaler {
-    object(spec).into_stored(Kind::Multidim, Default::default()).model.unwrap()
+    object(spec).into_stored(Kind::Multidim, &Default::default()).model.unwrap()
 }
 
 fn verdict(spec: Value) -> Verdict {
@@ -156,7 +156,7 @@ fn a_status_is_void_from_a_change_of_target_until_it_is_written_again() {
         let object = json!({ "spec": { "scaleTargetRef": { "kind": "Deployment", "name": target } }, "status": status });
         serde_json::from_str::<AutoscalerObject>(&object.to_string())
             .unwrap()
-            .into_stored(Kind::Multidim, Default::default())
+            .into_stored(Kind::Multidim, &Default::default())
     };
     let unchanged = stored("old", 6).succeeding(Some(&stored("old", 6)));
     let retargeted = stored("new", 6).succeeding(Some(&unchanged));

@@ -14,8 +14,10 @@ pub mod lease;
 mod logging;
 pub mod metrics;
 mod passes;
+pub mod plan;
 mod process;
 mod scope;
+mod writer;
 
 pub use admin::listen;
 pub use client::{describe, status_code, unless_missing};
@@ -23,3 +25,4 @@ pub use events::Events;
 pub use passes::{Pass, run_passes};
 pub use process::{Process, main, spawn_vital};
 pub use scope::{Scope, home_namespace};
+pub use writer::AutoscalerWriter;

@@ -17,6 +17,16 @@ pub trait Pass {
     /// One pass. It is dropped wherever it stands when the process stops or loses its Lease.
     fn run(&mut self) -> impl Future<Output = ()>;
 
+    /// Returns when something should not wait for the next pass.
+    fn alarm(&self) -> impl Future<Output = ()> {
+        pending()
+    }
+
+    /// Deals with that alone.
+    fn attend(&mut self) -> impl Future<Output = ()> {
+        async {}
+    }
+
     /// Called once on a clean stop, while the Lease is still held.
     fn finish(&mut self) -> impl Future<Output = ()> {
         async {}
@@ -76,7 +86,14 @@ async fn repeat(process: &Process, interval: Duration, pass: &mut impl Pass) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         process.health.expect_pass_within(interval * INTERVALS_UNTIL_UNHEALTHY);
-        ticks.tick().await;
+        loop {
+            tokio::select! {
+                biased;
+                _ = ticks.tick() => break,
+                () = pass.alarm() => {}
+            }
+            pass.attend().await;
+        }
         pass.run().await;
     }
 }

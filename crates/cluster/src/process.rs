@@ -4,7 +4,7 @@ use std::{future::Future, process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 use kube::{Client, Config};
-use plimsoll_api::FeatureGates;
+use plimsoll_api::ClusterWide;
 use prometheus::Registry;
 use tokio::{
     runtime::Builder,
@@ -30,7 +30,7 @@ pub struct Process {
     pub config: Config,
     pub registry: Registry,
     pub scope: Scope,
-    pub gates: FeatureGates,
+    pub cluster_wide: ClusterWide,
     pub(crate) health: Arc<Health>,
     stop: watch::Receiver<bool>,
 }
@@ -92,7 +92,7 @@ impl Process {
             config,
             registry,
             scope: common.scope(),
-            gates: common.gates(),
+            cluster_wide: common.cluster_wide(),
             health,
             stop,
         })

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Amounts, PerResource, Resource,
+    Amounts, PerResource, Resource, Role, Tuning,
     learn::{RankedEstimator, Stabilisation},
     replicas::ReplicaGoal,
 };
@@ -42,6 +42,24 @@ pub struct Autoscaler {
     /// For the containers whose policy has a stabilisation.
     pub estimators: Vec<RankedEstimator>,
     pub replica_goal: Option<ReplicaGoal>,
+    /// For the containers whose policy does not speak of one.
+    pub boost: Option<Boost>,
+    pub tuning: Tuning,
+}
+
+/// Extra CPU while a pod starts: its request times `factor`, plus `millicores`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Boost {
+    pub factor: i64,
+    pub millicores: i64,
+    /// How long it lasts once the pod is ready.
+    pub duration: SignedDuration,
+}
+
+impl Boost {
+    pub(crate) fn applied_to(&self, request: i64) -> i64 {
+        request.saturating_mul(self.factor).saturating_add(self.millicores)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -81,6 +99,10 @@ impl UpdateMode {
         self != Self::Off
     }
 
+    pub fn resizes_in_place(self) -> bool {
+        matches!(self, Self::InPlaceOrRecreate | Self::InPlace)
+    }
+
     pub fn changes_running_pods(self) -> bool {
         !matches!(self, Self::Off | Self::Initial)
     }
@@ -113,6 +135,7 @@ pub struct ContainerPolicy {
     pub memory_window_count: Option<i64>,
     /// With this, the autoscaler's ranked estimators take the place of the percentile chains.
     pub stabilisation: Option<Stabilisation>,
+    pub boost: Option<Boost>,
 }
 
 static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
@@ -126,6 +149,7 @@ static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
     memory_window: None,
     memory_window_count: None,
     stabilisation: None,
+    boost: None,
 };
 
 impl Default for ContainerPolicy {
@@ -149,6 +173,31 @@ impl Autoscaler {
             .or_else(|| policies.rev().find(|(name, _)| name == "*"))
             .map_or(&DEFAULT_POLICY, |(_, policy)| policy)
     }
+
+    /// Whether containers of this role are learned from and sized.
+    pub fn sizes(&self, role: Role) -> bool {
+        role == Role::Main || (role == Role::Sidecar && self.tuning.sidecars.native)
+    }
+
+    pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {
+        let policy = self.policy(container);
+        policy.boost.or(self.boost).filter(|_| policy.enabled)
+    }
+
+    pub fn boosts(&self) -> bool {
+        self.boost.is_some() || self.container_policies.iter().any(|(_, it)| it.boost.is_some())
+    }
+
+    /// The end of the learning period, if that lies ahead.
+    pub fn learns_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let period = Some(self.tuning.learning_period).filter(SignedDuration::is_positive)?;
+        Some(self.created_at.checked_add(period).unwrap_or(Timestamp::MAX)).filter(|&end| now < end)
+    }
+
+    /// Whether its recommendation reaches pods at all.
+    pub fn applies_at(&self, now: Timestamp) -> bool {
+        self.mode.sizes_new_pods() && self.learns_until(now).is_none()
+    }
 }
 
 /// Of the autoscalers that match a pod, the one that sizes it: the oldest that may act, then by name.
@@ -159,7 +208,8 @@ pub fn governing<T>(
     candidates: impl IntoIterator<Item = T>,
     autoscaler: impl Fn(&T) -> &Autoscaler,
 ) -> Option<T> {
-    let acting = candidates.into_iter().filter(|each| autoscaler(each).mode.sizes_new_pods());
+    let acting = (candidates.into_iter())
+        .filter(|each| autoscaler(each).mode.sizes_new_pods() || autoscaler(each).boosts());
     acting.min_by(|left, right| {
         let (left, right) = (autoscaler(left), autoscaler(right));
         (left.created_at, &left.name).cmp(&(right.created_at, &right.name))

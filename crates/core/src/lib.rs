@@ -1,7 +1,7 @@
 //! Every decision Plimsoll makes, as plain functions on plain values.
 //!
 //! ```text
-//! samples ─► learn::WorkloadHistory ─► learn::recommend ─► Recommendation ─► fit::fit ─► update::assess
+//! samples ─► learn::WorkloadHistory ─► learn::recommend ─► Recommendation ─► fit::fit ─► update::decide
 //! ```
 //!
 //! Nothing here reads a clock or does I/O: time is an argument.
@@ -10,20 +10,25 @@ mod autoscaler;
 pub mod fit;
 pub mod forecast;
 pub mod learn;
+pub mod placement;
 mod pod;
 mod quantity;
 mod recommendation;
 pub mod replicas;
 pub mod report;
 mod resource;
+mod tuning;
 pub mod update;
 
 pub use autoscaler::{
-    Autoscaler, ContainerPolicy, Direction, EvictionRequirement, UpdateMode, WorkloadRef, governing,
+    Autoscaler, Boost, ContainerPolicy, Direction, EvictionRequirement, UpdateMode, WorkloadRef,
+    governing,
 };
 pub use pod::{
-    Container, ContainerState, InitContainer, OomKill, Phase, Pod, PodSpec, most_are_failing,
+    Container, ContainerState, LastResize, OomKill, Phase, Pod, PodSpec, QosClass, ResizeState,
+    Resizing, Role, most_are_failing,
 };
 pub use quantity::{Format, Quantity, QuantityError};
 pub use recommendation::{ContainerRecommendation, Recommendation};
 pub use resource::{Amounts, PerResource, Quantities, Requirements, Resource};
+pub use tuning::{LimitPolicy, LimitRule, Sidecars, Tuning, Window};

@@ -2,46 +2,75 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Quantities, Requirements, replicas::Readiness};
+use crate::{
+    Amounts, PerResource, Quantities, Requirements, Resource,
+    replicas::{Readiness, ReadyStatus},
+};
 
-/// The resources that a pod asks for when it is submitted.
+/// A pod that is not ready may be starting or recovering, but not for longer than this.
+const LONGEST_START: SignedDuration = SignedDuration::from_mins(5);
+
+/// The resources that a pod asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSpec {
+    /// The containers and then the init containers, each in the pod's order.
     pub containers: Vec<Container>,
-    /// Never resized, but they count towards the pod's totals.
-    pub init_containers: Vec<InitContainer>,
     /// Pod-level `spec.resources`.
     pub resources: Option<Box<Requirements>>,
+    /// What its runtime class adds.
+    pub overhead: Amounts,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Container {
     pub name: String,
+    pub role: Role,
     pub resources: Requirements,
+    /// The resources that it cannot be resized in without a restart.
+    pub restarts_for: PerResource<bool>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct InitContainer {
-    pub name: String,
-    /// Whether it keeps running beside the containers.
-    pub sidecar: bool,
-    pub resources: Requirements,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Main,
+    /// An init container that keeps running.
+    Sidecar,
+    /// Never resized, but it counts towards the pod's totals.
+    Init,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QosClass {
+    BestEffort,
+    Burstable,
+    Guaranteed,
 }
 
 /// A pod that exists.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     /// What admission saw, and so what it will see of the pod's replacement.
     pub submitted: PodSpec,
+    /// What it asks for now, injected containers included.
+    pub spec: PodSpec,
+    /// Its containers and sidecars.
     pub containers: Vec<ContainerState>,
     pub phase: Phase,
     pub started_at: Option<Timestamp>,
     pub ready: Option<Readiness>,
+    /// Whether admission changed it.
+    pub sized: bool,
+    /// Since when the scheduler has found no node for it.
+    pub unschedulable_since: Option<Timestamp>,
+    pub resizing: Option<Resizing>,
+    pub last_resize: Option<LastResize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     Pending,
+    #[default]
     Running,
     /// Being deleted.
     Terminating,
@@ -49,15 +78,20 @@ pub enum Phase {
     Finished,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerState {
     pub name: String,
+    pub role: Role,
     /// The requests in force.
     pub requests: Quantities,
-    pub memory_limit: Option<i64>,
+    /// The limits in force.
+    pub limits: Quantities,
     pub last_oom: Option<OomKill>,
+    pub restarts: u32,
     /// Whether it has crashed and is not ready again.
     pub failing: bool,
+    /// Whether it still has the CPU of a startup boost.
+    pub boosted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,9 +100,101 @@ pub struct OomKill {
     pub finished_at: Option<Timestamp>,
 }
 
+/// A resize that was asked for and is not in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resizing {
+    pub state: ResizeState,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResizeState {
+    #[error("its resize is in progress")]
+    InProgress,
+    #[error("its resize waits for room on its node")]
+    Deferred,
+    #[error("its resize is infeasible on its node")]
+    Infeasible,
+    #[error("the kubelet failed to resize it")]
+    Failed,
+}
+
+/// The updater's record of its last resize of a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastResize {
+    pub at: Timestamp,
+    /// The pod's latest OOM kill by then. A status shows a kill for ever, but it is answered once.
+    pub answered_kill: Option<Timestamp>,
+}
+
+impl PodSpec {
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// As the API server works it out, to which zero is as good as absent.
+    pub fn qos_class(&self) -> QosClass {
+        let all: Vec<&Requirements> = match &self.resources {
+            Some(pod) if **pod != Requirements::default() => vec![pod],
+            _ => self.containers.iter().map(|container| &container.resources).collect(),
+        };
+        let mut pairs = all.iter().flat_map(|each| {
+            Resource::ALL.map(|resource| {
+                [each.requests[resource], each.limits[resource]]
+                    .map(|value| value.filter(|value| value.nanos() > 0))
+            })
+        });
+        if pairs.clone().all(|pair| pair == [None, None]) {
+            QosClass::BestEffort
+        } else if pairs.all(|[request, limit]| limit.is_some() && request == limit) {
+            QosClass::Guaranteed
+        } else {
+            QosClass::Burstable
+        }
+    }
+}
+
 impl Pod {
     pub fn container(&self, name: &str) -> Option<&ContainerState> {
         self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// Whether something added the container after admission had seen the pod.
+    pub fn is_injected(&self, container: &str) -> bool {
+        self.submitted.container(container).is_none()
+    }
+
+    pub fn is_boosted(&self) -> bool {
+        self.containers.iter().any(|container| container.boosted)
+    }
+
+    pub(crate) fn is_failing(&self) -> bool {
+        self.containers.iter().any(|container| container.failing)
+    }
+
+    /// Whether it does its work. A running pod that reports no readiness is taken to.
+    pub fn is_healthy(&self) -> bool {
+        self.phase == Phase::Running
+            && !self.is_failing()
+            && self.ready.is_none_or(|ready| ready.status == ReadyStatus::True)
+    }
+
+    /// Whether nothing is lost by replacing it.
+    pub fn is_down(&self, now: Timestamp) -> bool {
+        let starting = (self.ready.and_then(|ready| ready.since))
+            .is_some_and(|since| now.duration_since(since) < LONGEST_START);
+        self.phase == Phase::Pending || self.is_failing() || !(self.is_healthy() || starting)
+    }
+
+    /// When any of its containers was last OOM-killed.
+    pub fn last_kill(&self) -> Option<Timestamp> {
+        self.containers.iter().filter_map(|container| container.last_oom?.finished_at).max()
+    }
+
+    /// The container's last OOM kill, unless a resize has answered it.
+    pub(crate) fn unanswered_kill(&self, container: &ContainerState) -> Option<OomKill> {
+        let answered = self.last_resize.and_then(|resize| resize.answered_kill);
+        container.last_oom.filter(|kill| answered.is_none() || kill.finished_at > answered)
     }
 }
 
@@ -76,14 +202,13 @@ impl Pod {
 /// about what the workload needs.
 pub fn most_are_failing<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> bool {
     let live = pods.into_iter().filter(|pod| matches!(pod.phase, Phase::Pending | Phase::Running));
-    live.map(|pod| if pod.containers.iter().any(|container| container.failing) { 1 } else { -1 })
-        .sum::<i64>()
-        > 0
+    live.map(|pod| if pod.is_failing() { 1 } else { -1 }).sum::<i64>() > 0
 }
 
 impl OomKill {
-    /// How long the container ran before it was killed.
-    pub(crate) fn lifetime(&self) -> Option<SignedDuration> {
-        Some(self.finished_at?.duration_since(self.started_at?))
+    /// Whether the container ran for less than `threshold` before it was killed.
+    pub(crate) fn came_within(&self, threshold: SignedDuration) -> bool {
+        let ends = self.started_at.zip(self.finished_at);
+        ends.is_some_and(|(start, finish)| finish.duration_since(start) < threshold)
     }
 }

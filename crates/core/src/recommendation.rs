@@ -20,6 +20,8 @@ pub struct ContainerRecommendation {
 }
 
 impl Recommendation {
+    pub const NONE: &Self = &Self { containers: Vec::new() };
+
     pub fn container(&self, name: &str) -> Option<&ContainerRecommendation> {
         self.containers.iter().find(|container| container.name == name)
     }

@@ -3,6 +3,7 @@
 mod authority;
 mod external;
 mod kubelet;
+mod memory_probe;
 mod metrics_api;
 pub mod prometheus;
 pub mod replica_metrics;
@@ -17,6 +18,7 @@ use tracing::info;
 
 use external::{ExternalFlags, ExternalMetrics};
 use kubelet::{AddressType, Kubelets};
+pub use memory_probe::MemoryProbe;
 use metrics_api::MetricsApi;
 use prometheus::{Prometheus, PrometheusFlags, Subject};
 

@@ -45,11 +45,12 @@ struct ContainerMetrics {
 
 impl MetricsApi {
     pub(crate) fn new(process: &Process) -> Self {
-        let scope = process.scope.namespace().map(|namespace| format!("/namespaces/{namespace}"));
-        Self {
-            client: process.client.clone(),
-            pods_path: format!("{GROUP}/v1beta1{}/pods", scope.unwrap_or_default()),
-        }
+        Self::within(process.client.clone(), process.scope.namespace())
+    }
+
+    pub(crate) fn within(client: Client, namespace: Option<&str>) -> Self {
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}"));
+        Self { client, pods_path: format!("{GROUP}/v1beta1{}/pods", scope.unwrap_or_default()) }
     }
 
     pub(crate) async fn read(&self) -> kube::Result<Vec<PodUsage>> {

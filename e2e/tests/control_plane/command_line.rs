@@ -22,7 +22,7 @@ fn refusal(component: &str, flags: &str) -> String {
 }
 
 #[test]
-fn a_wrong_flag_or_one_without_a_feature_is_refused_by_name() {
+fn a_wrong_flag_is_refused_by_name() {
     for (component, flags, words) in [
         ("recommender", "--no-such-flag", "--no-such-flag"),
         ("recommender", "--recommender-interval=0s", "--recommender-interval"),
@@ -49,11 +49,8 @@ fn a_wrong_flag_or_one_without_a_feature_is_refused_by_name() {
         ),
         ("updater", "--eviction-tolerance=2", "--eviction-tolerance"),
         ("updater", "--eviction-rate-limit=1 --eviction-rate-burst=0", "--eviction-rate-burst"),
-        (
-            "updater",
-            "--in-place-skip-disruption-budget",
-            "--in-place-skip-disruption-budget is not supported",
-        ),
+        ("updater", "--default-sidecars=nativ", "--default-sidecars must be one of none, native"),
+        ("updater", "--largest-node=cpu=8,memory=32", "memory must be at least 1Mi"),
         (
             "updater",
             "--leader-elect --leader-elect-lease-duration=5s",
@@ -63,8 +60,6 @@ fn a_wrong_flag_or_one_without_a_feature_is_refused_by_name() {
         ("updater", "--address=8943", "--address"),
         ("updater", "--kubeconfig=/no/such/file", "--kubeconfig"),
         ("updater", "--v=2", "--kubeconfig"),
-        ("admission", "--profiling", "--profiling is not supported"),
-        ("admission", "--feature-gates=CPUStartupBoost=true", "CPUStartupBoost is not supported"),
         ("admission", "--feature-gates=Typo=true", "Typo is not a feature gate"),
         ("admission", "--tls-ciphers=ROT13", "--tls-ciphers"),
         ("admission", "--tls-ciphers=TLS_RSA_WITH_AES_128_CBC_SHA", "none of these is supported"),

@@ -82,7 +82,6 @@ fn each_refusal_to_evict_says_why() {
         ("initial", mode("Initial"), None),
         ("shadowed", mode("Initial"), None),
         ("in-place", mode("InPlace"), Some("InPlaceResizeSkipped")),
-        ("or-recreate", mode("InPlaceOrRecreate"), Some("InPlaceResizeSkipped")),
         ("few", recreate(json!({ "minReplicas": 3 })), Some("TooFewReplicas")),
         (
             "only-down",

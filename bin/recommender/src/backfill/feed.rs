@@ -14,7 +14,7 @@ pub(super) fn feed(
     usage: &WorkloadUsage,
     settings: &HistorySettings,
 ) -> usize {
-    let running = container_names(&served.pods);
+    let running = container_names(&served.pods, &served.stored);
     let sized = |each: &&ContainerUsage| running.is_empty() || running.contains(&*each.container);
     // A pod's samples count only in order. If newer ones are in already, its past goes by a name
     // that no pod can have.

@@ -19,6 +19,7 @@ use plimsoll_api::{
     workload::ManagedPods,
 };
 use plimsoll_cluster::{
+    AutoscalerWriter,
     cache::{Cache, Horizontals, Pods},
     flags::value,
 };
@@ -32,7 +33,7 @@ use plimsoll_usage::{
 };
 use tokio::time::MissedTickBehavior;
 
-use crate::{flags::Flags, status::StatusWriter};
+use crate::flags::Flags;
 pub(crate) use flags::ReplicaFlags;
 pub(crate) use track::Tracks;
 
@@ -50,7 +51,7 @@ pub(crate) struct Counter {
     pods: Arc<Pods>,
     horizontals: Horizontals,
     metrics: ReplicaMetrics,
-    writer: StatusWriter,
+    writer: AutoscalerWriter,
     pub(crate) tracks: Tracks,
     /// The last pass's samples, where they stand in for the metrics API.
     usage: Mutex<Option<Arc<Vec<PodUsage>>>>,
@@ -61,7 +62,7 @@ impl Counter {
         flags: &Flags,
         pods: Arc<Pods>,
         horizontals: Horizontals,
-        writer: StatusWriter,
+        writer: AutoscalerWriter,
     ) -> Self {
         Self {
             recommender: flags.recommender_name.clone(),

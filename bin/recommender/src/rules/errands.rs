@@ -17,7 +17,9 @@ pub(super) async fn run(context: Arc<Context>, rules: Vec<Rule>) -> anyhow::Resu
         match tend(&context, &rules, &neighbourhoods, &target.namespace, &name).await {
             Err(error) if status_code(&error) != Some(409) => {
                 let what = format!("cannot update Recommendation {}/{name}", target.namespace);
-                outcome = Err(error).context(what);
+                if let Err(earlier) = std::mem::replace(&mut outcome, Err(error).context(what)) {
+                    tracing::warn!("{earlier:#}");
+                }
             }
             _ => {}
         }

@@ -98,6 +98,14 @@ impl<P: Pass> Pass for WithRules<P> {
         self.passes.run().await;
     }
 
+    async fn alarm(&self) {
+        self.passes.alarm().await;
+    }
+
+    async fn attend(&mut self) {
+        self.passes.attend().await;
+    }
+
     async fn finish(&mut self) {
         self.stop();
         self.passes.finish().await;

@@ -1,8 +1,6 @@
 {{- define "plimsoll.admissionRules" -}}
 {{ include "plimsoll.ownerRules" .root }}
-- apiGroups: [""]
-  resources: [limitranges]
-  verbs: [list, watch]
+{{ include "plimsoll.surroundingsRules" . }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [{{ include "plimsoll.name" . }}]

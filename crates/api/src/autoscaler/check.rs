@@ -3,10 +3,10 @@
 use std::fmt;
 
 use jiff::SignedDuration;
-use plimsoll_core::{Amounts, Autoscaler, ContainerPolicy, PerResource, Quantity, Resource};
+use plimsoll_core::{Amounts, Autoscaler, Boost, ContainerPolicy, PerResource, Quantity, Resource};
 
 use super::vpa::spec::{
-    self, ContainerMode, ControlledValues, QuantityMap, RecommenderRef, TargetRef,
+    self, BoostKind, ContainerMode, ControlledValues, QuantityMap, RecommenderRef, TargetRef,
 };
 use crate::{
     FeatureGates, Labels, metadata::Metadata, quantity::QuantityText, workload::workload_ref,
@@ -110,7 +110,6 @@ impl Checker {
             &field("controlledValues"),
             "may not be RequestsAndLimits when mode is Off",
         );
-        self.boost(path, policy.startup_boost.as_ref());
 
         let min_allowed = self.bounds(&field("minAllowed"), policy.min_allowed.as_ref());
         let max_allowed = self.bounds(&field("maxAllowed"), policy.max_allowed.as_ref());
@@ -144,6 +143,7 @@ impl Checker {
             ),
             memory_window_count: self.gated(windows),
             stabilisation: None,
+            boost: self.boost(path, policy.startup_boost.as_ref()),
         };
         (name, translated)
     }
@@ -218,15 +218,21 @@ impl Checker {
         value.filter(|_| self.gates.per_vpa_config)
     }
 
-    pub(super) fn boost(&mut self, parent: &str, boost: Option<&spec::StartupBoost>) {
-        if let Some(cpu) = boost.and_then(|boost| boost.cpu.as_ref()) {
-            self.positive(&format!("{parent}.startupBoost.cpu.factor"), cpu.factor);
-            self.amount(
-                Resource::Cpu,
-                &format!("{parent}.startupBoost.cpu.quantity"),
-                cpu.quantity.as_ref(),
-            );
-        }
+    pub(super) fn boost(
+        &mut self,
+        parent: &str,
+        boost: Option<&spec::StartupBoost>,
+    ) -> Option<Boost> {
+        let (cpu, field) =
+            (boost?.cpu.as_ref()?, |name| format!("{parent}.startupBoost.cpu.{name}"));
+        let factor = self.positive(&field("factor"), cpu.factor);
+        let millicores = self.amount(Resource::Cpu, &field("quantity"), cpu.quantity.as_ref());
+        let (factor, millicores) = match cpu.kind {
+            BoostKind::Factor => (factor?.into(), 0),
+            BoostKind::Quantity => (1, millicores?),
+        };
+        let duration = SignedDuration::from_secs(cpu.duration_seconds.unwrap_or(0).max(0).into());
+        self.gates.cpu_startup_boost.then_some(Boost { factor, millicores, duration })
     }
 }
 

@@ -30,18 +30,22 @@ pub(crate) struct Condition {
     observed_generation: Option<i64>,
 }
 
-/// The conditions that the recommender owns. It keeps all others as it finds them.
+/// The conditions that Plimsoll owns. It keeps all others as it finds them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConditionType {
     AbleToScale,
     ConfigDeprecated,
     ConfigUnsupported,
     FetchingHistory,
+    Learning,
     LowConfidence,
     NoPodsMatched,
     Ready,
+    RecommendationCapped,
     RecommendationHeld,
     RecommendationProvided,
+    ReplacementsPaused,
+    ResourcesCapped,
     ScalingActive,
     ScalingLimited,
     SharedWithReplicas,
@@ -53,11 +57,16 @@ impl ConditionType {
         Self::ConfigDeprecated,
         Self::ConfigUnsupported,
         Self::FetchingHistory,
+        Self::Learning,
         Self::LowConfidence,
         Self::NoPodsMatched,
+        Self::RecommendationCapped,
         Self::RecommendationHeld,
         Self::SharedWithReplicas,
     ];
+
+    /// The updater's, which are likewise there only while they hold.
+    pub(super) const OF_UPDATES: &[Self] = &[Self::ReplacementsPaused, Self::ResourcesCapped];
 
     pub(super) fn within(self, conditions: &[Condition]) -> Option<&Condition> {
         conditions.iter().find(|condition| condition.kind == self.name())
@@ -69,11 +78,15 @@ impl ConditionType {
             Self::ConfigDeprecated => "ConfigDeprecated",
             Self::ConfigUnsupported => "ConfigUnsupported",
             Self::FetchingHistory => "FetchingHistory",
+            Self::Learning => "Learning",
             Self::LowConfidence => "LowConfidence",
             Self::NoPodsMatched => "NoPodsMatched",
             Self::Ready => "Ready",
+            Self::RecommendationCapped => "RecommendationCapped",
             Self::RecommendationHeld => "RecommendationHeld",
             Self::RecommendationProvided => "RecommendationProvided",
+            Self::ReplacementsPaused => "ReplacementsPaused",
+            Self::ResourcesCapped => "ResourcesCapped",
             Self::ScalingActive => "ScalingActive",
             Self::ScalingLimited => "ScalingLimited",
             Self::SharedWithReplicas => "SharedWithReplicas",
@@ -88,6 +101,13 @@ pub struct Finding {
     pub holds: bool,
     pub reason: Option<&'static str>,
     pub message: Option<String>,
+}
+
+impl Finding {
+    /// A condition that is true.
+    pub fn holding(kind: ConditionType, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, holds: true, reason: Some(reason), message: Some(message.into()) }
+    }
 }
 
 /// `stored` with `findings` in place of their types, and without the types in `transient`

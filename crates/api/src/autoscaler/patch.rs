@@ -72,6 +72,20 @@ impl StoredAutoscaler {
         })
     }
 
+    /// For the updater's conditions. `None` if they are up to date.
+    pub fn updates_patch(&self, findings: &[Finding], now: Timestamp) -> Option<Value> {
+        let (own, identity) = (ConditionType::OF_UPDATES, (self.kind, self.generation));
+        let conditions = conditions::merge(&self.conditions, findings, own, identity, now);
+        let changed = own.iter().any(|it| it.within(&conditions) != it.within(&self.conditions));
+        changed.then(|| self.patch(json!({ "conditions": conditions })))
+    }
+
+    /// Whether the updater has left anything on it.
+    pub fn has_update_state(&self) -> bool {
+        self.notes.breaker != Default::default()
+            || ConditionType::OF_UPDATES.iter().any(|it| it.within(&self.conditions).is_some())
+    }
+
     fn patch(&self, status: Value) -> Value {
         json!({ "metadata": { "resourceVersion": self.resource_version }, "status": status })
     }

@@ -1,11 +1,14 @@
 //! What the webhook says to a new or changed autoscaler.
 
-use plimsoll_core::Resource;
+use plimsoll_core::{Resource, Tuning};
 
-use super::{AutoscalerObject, FieldError, Kind, stored::Spec, vpa};
+use super::{
+    AutoscalerObject, FieldError, KNOBS, Kind, notes,
+    stored::Spec,
+    tuning::{PREFIX, nearest_key},
+    vpa,
+};
 use crate::FeatureGates;
-
-const ANNOTATION_PREFIX: &str = "plimsoll.dev/";
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
@@ -48,13 +51,10 @@ pub fn review(
         verdict.object(error, stored_names.contains(&name));
     }
 
-    for key in own_annotations(new) {
-        let error = FieldError::new(
-            format!("metadata.annotations[{key}]"),
-            "is not an annotation that Plimsoll knows",
-        );
-        verdict
-            .object(error, old.into_iter().flat_map(own_annotations).any(|stored| stored == key));
+    let stored_faults = old.map(annotation_faults).unwrap_or_default();
+    for fault in annotation_faults(new) {
+        let already_stored = stored_faults.contains(&fault);
+        verdict.object(fault, already_stored);
     }
 
     match (&spec, &old_spec) {
@@ -112,7 +112,19 @@ fn unknown_resources(spec: &Spec) -> Vec<(String, String)> {
     names.filter(|(_, name)| Resource::named(name).is_none()).collect()
 }
 
-fn own_annotations(object: &AutoscalerObject) -> impl Iterator<Item = &String> {
+/// Each `plimsoll.dev/` annotation that is unknown, or whose value is wrong.
+fn annotation_faults(object: &AutoscalerObject) -> Vec<FieldError> {
     let keys = object.metadata.annotations.iter().flat_map(|annotations| annotations.keys());
-    keys.filter(|key| key.starts_with(ANNOTATION_PREFIX))
+    let unknown = keys.filter(|key| !notes::KEYS.contains(&key.as_str())).filter_map(|key| {
+        let name =
+            key.strip_prefix(PREFIX).filter(|name| KNOBS.iter().all(|it| it.name != *name))?;
+        Some(FieldError::new(
+            format!("metadata.annotations[{key}]"),
+            format_args!(
+                "is not an annotation that Plimsoll knows; did you mean {}?",
+                nearest_key(name)
+            ),
+        ))
+    });
+    unknown.chain(object.tuning(&Tuning::default()).1).collect()
 }

@@ -2,24 +2,25 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::{autoscaling::v2::MetricStatus, core::v1::ObjectReference};
-use plimsoll_core::{Autoscaler, Recommendation};
+use plimsoll_core::{Autoscaler, Recommendation, Tuning};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{
-    ConditionType, FieldError, Invalid, Kind,
+    ConditionType, FieldError, Invalid, Kind, Notes,
     check::Checker,
     conditions::Condition,
     evpa::{self, EstimatorStatus},
     mpa,
     status::RecommendationObject,
+    tuning::{PREFIX, tune},
     vpa::{
         self,
         spec::{RecommenderRef, TargetRef},
     },
 };
 use crate::{
-    FeatureGates, Labels, Owner,
+    ClusterWide, FeatureGates, Labels, Owner,
     metadata::{Metadata, object_reference},
 };
 
@@ -79,6 +80,7 @@ pub struct StoredAutoscaler {
     pub target_api_version: String,
     pub recommendation: Recommendation,
     pub replicas: Option<ReplicaStatus>,
+    pub notes: Notes,
     /// Its kind and name, valid or not.
     target_ref: Option<(String, String)>,
     size_is_void: bool,
@@ -99,18 +101,33 @@ impl AutoscalerObject {
         }
     }
 
-    pub fn into_stored(self, kind: Kind, gates: FeatureGates) -> StoredAutoscaler {
-        let spec = self.spec(kind);
+    /// What its annotations make of `defaults`, and those whose values are wrong.
+    pub(super) fn tuning(&self, defaults: &Tuning) -> (Tuning, Vec<FieldError>) {
+        let annotations = self.metadata.annotations.iter().flatten();
+        let own = annotations.filter_map(|(key, value)| Some((key.strip_prefix(PREFIX)?, value)));
+        let (tuning, faults) = tune(defaults, |knob| {
+            own.clone().find(|(name, _)| *name == knob.name).map(|(_, value)| value.as_str())
+        });
+        let error =
+            |(name, fault)| FieldError::new(format!("metadata.annotations[{PREFIX}{name}]"), fault);
+        (tuning, faults.into_iter().map(error).collect())
+    }
+
+    pub fn into_stored(self, kind: Kind, cluster: &ClusterWide) -> StoredAutoscaler {
+        let (spec, (tuning, faults)) = (self.spec(kind), self.tuning(&cluster.defaults));
         let status: AnyStatus =
             self.status.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
         let estimators = status.current_estimators.unwrap_or_default();
         let model = match &spec {
-            Ok(spec) => spec.translate(&self.metadata, &estimators, gates),
+            Ok(_) if !faults.is_empty() => Err(Invalid(faults)),
+            Ok(spec) => (spec.translate(&self.metadata, &estimators, cluster.gates))
+                .map(|model| Autoscaler { tuning, ..model }),
             Err(error) => Err(Invalid(vec![error.clone()])),
         };
         let (target, recommenders) = spec.as_ref().ok().map(Spec::addressing).unzip();
         StoredAutoscaler {
             kind,
+            notes: Notes::read(self.metadata.annotations.as_ref()),
             namespace: self.metadata.namespace,
             name: self.metadata.name,
             uid: self.metadata.uid,
@@ -254,8 +271,7 @@ impl StoredAutoscaler {
 
     /// The recommendation, unless it is for an earlier target.
     pub fn in_force(&self) -> &Recommendation {
-        static NONE: Recommendation = Recommendation { containers: Vec::new() };
-        if self.size_is_void { &NONE } else { &self.recommendation }
+        if self.size_is_void { Recommendation::NONE } else { &self.recommendation }
     }
 
     /// The decision on replicas, unless it is for an earlier target.

@@ -1,6 +1,7 @@
 //! The objects that own pods.
 
 mod horizontal;
+mod rollout;
 mod selector;
 
 use k8s_openapi::{
@@ -8,7 +9,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::core::{ApiResource, Selector};
-use plimsoll_core::{Amounts, Requirements, WorkloadRef};
+use plimsoll_core::{Amounts, Requirements, WorkloadRef, update::NoSurge};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
@@ -97,6 +98,10 @@ pub struct ManagedPods {
     pub counted: u32,
     /// The requests in its pod template, by container. Kept only where the template is the user's own.
     pub template: Vec<(String, Amounts)>,
+    /// The node that its template names.
+    pub node: Option<String>,
+    pub rolling_out: bool,
+    pub no_surge: Option<NoSurge>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -109,10 +114,14 @@ pub struct WorkloadObject {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 struct Spec {
     replicas: Option<u32>,
     selector: Option<Box<RawValue>>,
     template: Option<Box<RawValue>>,
+    #[serde(alias = "updateStrategy")]
+    strategy: rollout::Strategy,
+    paused: bool,
 }
 
 #[derive(Deserialize)]
@@ -121,7 +130,9 @@ struct Template {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct TemplateSpec {
+    node_name: Option<String>,
     containers: Vec<TemplateContainer>,
 }
 
@@ -133,10 +144,16 @@ struct TemplateContainer {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    observed_generation: Option<i64>,
     replicas: Option<u32>,
-    number_ready: Option<u32>,
+    updated_replicas: u32,
+    current_revision: Option<String>,
+    update_revision: Option<String>,
+    desired_number_scheduled: u32,
+    current_number_scheduled: u32,
+    updated_number_scheduled: u32,
     /// Only in the `/scale` subresource.
     selector: Option<String>,
 }
@@ -154,15 +171,26 @@ impl WorkloadObject {
                 .and_then(|selector| selector.try_into().map_err(|_| SelectorError::Missing)),
         };
         let desired = match kind {
-            BuiltinKind::DaemonSet => Some(self.status.number_ready.unwrap_or(0)),
+            BuiltinKind::DaemonSet => Some(self.status.desired_number_scheduled),
             _ => self.spec.replicas,
         };
         let controller = self.metadata.controller();
         let is_a_copy =
             controller.as_ref().is_some_and(|owner| BuiltinKind::of(&owner.workload).is_some());
-        let template = if is_a_copy { Vec::new() } else { self.template().unwrap_or_default() };
-        let counted = self.status.replicas.unwrap_or(0);
-        Workload { controller, pods: Some(ManagedPods { selector, desired, counted, template }) }
+        let template = self.spec.template.as_ref().filter(|_| !is_a_copy);
+        let template = template.and_then(|json| serde_json::from_str::<Template>(json.get()).ok());
+        let (node, containers) =
+            template.map(|it| (it.spec.node_name, it.spec.containers)).unwrap_or_default();
+        let pods = ManagedPods {
+            selector,
+            desired,
+            counted: self.status.replicas.unwrap_or(0),
+            template: containers.into_iter().map(TemplateContainer::into_requests).collect(),
+            node: node.filter(|node| !node.is_empty()),
+            rolling_out: self.is_rolling_out(kind),
+            no_surge: self.no_surge(kind),
+        };
+        Workload { controller, pods: Some(pods) }
     }
 
     /// For the answer of a `/scale` subresource.
@@ -173,6 +201,9 @@ impl WorkloadObject {
             desired: Some(self.spec.replicas.unwrap_or(0)),
             counted: self.status.replicas.unwrap_or(0),
             template: Vec::new(),
+            node: None,
+            rolling_out: false,
+            no_surge: Some(NoSurge::Kind),
         }
     }
 
@@ -184,22 +215,17 @@ impl WorkloadObject {
         &self.metadata.resource_version
     }
 
-    /// A container that has only a limit requests as much.
-    fn template(&self) -> Option<Vec<(String, Amounts)>> {
-        let template: Template = serde_json::from_str(self.spec.template.as_ref()?.get()).ok()?;
-        let containers = template.spec.containers.into_iter().map(|container| {
-            let Requirements { requests, limits } = container.resources.into();
-            (
-                container.name,
-                Amounts::from_fn(|each| requests.amounts()[each].or(limits.amounts()[each])),
-            )
-        });
-        Some(containers.collect())
-    }
-
     fn selector<T: serde::de::DeserializeOwned>(&self) -> Result<T, SelectorError> {
         let parsed =
             self.spec.selector.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
         parsed.ok_or(SelectorError::Missing)
+    }
+}
+
+impl TemplateContainer {
+    /// A container that has only a limit requests as much.
+    fn into_requests(self) -> (String, Amounts) {
+        let Requirements { requests, limits } = self.resources.into();
+        (self.name, Amounts::from_fn(|each| requests.amounts()[each].or(limits.amounts()[each])))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::core::ApiResource;
 use plimsoll_api::{
-    FeatureGates,
+    ClusterWide,
     autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
     workload::{Horizontal, HorizontalObject},
 };
@@ -17,18 +17,19 @@ use super::{Store, Watches};
 pub struct Autoscalers([Arc<Store<StoredAutoscaler>>; 3]);
 
 impl Autoscalers {
-    pub(super) fn start(watches: &Watches, gates: FeatureGates) -> Self {
+    pub(super) fn start(watches: &Watches, cluster_wide: &ClusterWide) -> Self {
         Self(Kind::ALL.map(|kind| {
             let store = Store::indexed_by(|stored: &StoredAutoscaler| {
                 stored.model.as_ref().ok().map(|model| &model.target)
             });
             let watches = if kind == Kind::Vertical { watches.clone() } else { watches.optional() };
+            let cluster_wide = cluster_wide.clone();
             watches.fill(
                 store,
                 kind.api_resource(),
                 "",
                 move |object: AutoscalerObject, arrival| {
-                    Some(object.into_stored(kind, gates).succeeding(arrival.previous))
+                    Some(object.into_stored(kind, &cluster_wide).succeeding(arrival.previous))
                 },
             )
         }))

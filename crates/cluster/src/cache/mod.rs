@@ -1,6 +1,7 @@
 //! The cluster as the watches show it, and the one way from a pod to its autoscalers.
 
 mod autoscalers;
+mod constraints;
 mod lookup;
 mod owners;
 mod scale;
@@ -10,22 +11,19 @@ mod watch;
 use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{LimitRange, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::core::{ApiResource, SelectorExt};
 use plimsoll_api::{
-    Labels, LimitRangeObject, Owner,
+    Labels, Owner,
     autoscaler::StoredAutoscaler,
     pod::{KnownPod, PodObject},
     workload::Workload,
 };
-use plimsoll_core::{
-    Autoscaler, Phase,
-    fit::{LimitRanges, Surroundings},
-    governing,
-};
+use plimsoll_core::{Autoscaler, Phase, governing};
 
 use crate::Process;
 pub use autoscalers::{Autoscalers, Horizontals};
+pub use constraints::{Applicant, Constraints};
 use owners::Owners;
 pub use owners::{OwnerError, TargetError};
 pub use store::Store;
@@ -59,7 +57,7 @@ pub struct Claims {
 impl Cache {
     pub fn start(process: &Process, watches: &Watches) -> Self {
         Self {
-            autoscalers: Autoscalers::start(watches, process.gates),
+            autoscalers: Autoscalers::start(watches, &process.cluster_wide),
             owners: Owners::start(process.client.clone(), watches),
         }
     }
@@ -90,9 +88,13 @@ impl Cache {
         self.owners.check_target(&stored.namespace, &stored.target(model)).await
     }
 
-    /// The groups of pods that some autoscaler claims.
-    pub async fn claimed_groups(&self, pods: &Pods) -> Vec<PodGroup> {
-        self.claim(pods.grouped(|namespace| self.autoscalers.has_any_in(namespace))).await
+    /// The groups of pods that some autoscaler claims, in these namespaces.
+    pub(crate) async fn claimed_groups(
+        &self,
+        pods: &Pods,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<PodGroup> {
+        self.claim(pods.grouped(|it| wanted(it) && self.autoscalers.has_any_in(it))).await
     }
 
     /// The pods of every autoscaler in these namespaces, by its UID.
@@ -146,6 +148,11 @@ impl Claims {
     pub fn governing(&self, labels: &Labels) -> Option<(&Arc<StoredAutoscaler>, &Autoscaler)> {
         governing(self.matching(labels), |(_, model)| model)
     }
+
+    pub(crate) fn target_of(&self, autoscaler: &StoredAutoscaler) -> Option<Arc<Workload>> {
+        let claim = self.autoscalers.iter().find(|(stored, _)| stored.uid == autoscaler.uid);
+        claim.map(|(_, target)| Arc::clone(target))
+    }
 }
 
 /// Keeps the pods that have a controller and have not finished.
@@ -163,25 +170,4 @@ pub fn watch_pods(
         observe(&pod, arrival.previous.filter(|previous| previous.uid == pod.uid));
         (pod.state.phase != Phase::Finished).then_some(pod)
     })
-}
-
-/// What constrains the pods of each namespace.
-pub struct Constraints {
-    limit_ranges: Arc<Store<LimitRanges>>,
-}
-
-impl Constraints {
-    pub fn start(watches: &Watches) -> Self {
-        let resource = ApiResource::erase::<LimitRange>(&());
-        let limit_ranges =
-            watches.fill(Store::default(), resource, "", |object: LimitRangeObject, _| {
-                Some(object.rules())
-            });
-        Self { limit_ranges }
-    }
-
-    pub fn of(&self, namespace: &str) -> Surroundings {
-        let ranges = self.limit_ranges.in_namespace(namespace);
-        Surroundings { limit_ranges: ranges.iter().map(|range| **range).collect() }
-    }
 }

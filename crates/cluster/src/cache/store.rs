@@ -19,6 +19,8 @@ struct Contents<T> {
     namespaces: HashMap<String, Namespace<T>>,
     /// Counts lists. An object from an earlier list than the last is gone, so a relist needs no second copy.
     listing: u32,
+    /// Counts changes.
+    revision: u64,
 }
 
 struct Namespace<T> {
@@ -33,10 +35,10 @@ impl<T> Default for Store<T> {
 }
 
 impl<T> Store<T> {
-    pub(super) fn indexed_by(workload_of: WorkloadOf<T>) -> Self {
+    pub fn indexed_by(workload_of: WorkloadOf<T>) -> Self {
         Self {
             workload_of,
-            contents: RwLock::new(Contents { namespaces: HashMap::new(), listing: 0 }),
+            contents: RwLock::new(Contents { namespaces: HashMap::new(), listing: 0, revision: 0 }),
         }
     }
 
@@ -71,6 +73,29 @@ impl<T> Store<T> {
             .unwrap_or_default()
     }
 
+    pub fn count_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> usize {
+        let contents = self.contents.read();
+        let names = contents.namespaces.get(namespace).and_then(|it| it.by_workload.get(workload));
+        names.map_or(0, BTreeSet::len)
+    }
+
+    pub fn first_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Option<Arc<T>> {
+        let contents = self.contents.read();
+        let objects = contents.namespaces.get(namespace)?;
+        objects.get(objects.by_workload.get(workload)?.first()?)
+    }
+
+    pub fn find(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+        let contents = self.contents.read();
+        let mut objects = contents.namespaces.get(namespace)?.objects.values();
+        objects.find(|(object, _)| wanted(object)).map(|(object, _)| Arc::clone(object))
+    }
+
+    /// Differs whenever the contents may.
+    pub(super) fn revision(&self) -> u64 {
+        self.contents.read().revision
+    }
+
     /// The objects of each workload, in the namespaces that are `wanted`.
     pub(super) fn grouped(&self, wanted: impl Fn(&str) -> bool) -> Vec<Vec<Arc<T>>> {
         let contents = self.contents.read();
@@ -83,6 +108,7 @@ impl<T> Store<T> {
     /// Stores an object, or with `None` removes it.
     pub(super) fn set(&self, namespace: &str, name: &str, object: Option<T>) {
         let mut contents = self.contents.write();
+        contents.revision += 1;
         let listing = contents.listing;
         let empty = || Namespace { objects: BTreeMap::new(), by_workload: HashMap::new() };
         let objects = contents.namespaces.entry(namespace.to_owned()).or_insert_with(empty);
@@ -106,6 +132,7 @@ impl<T> Store<T> {
     /// Removes what the list did not hold: objects deleted while nobody watched.
     pub(super) fn end_list(&self) {
         let mut contents = self.contents.write();
+        contents.revision += 1;
         let latest = contents.listing;
         contents.namespaces.retain(|_, namespace| {
             let unlisted = namespace.objects.iter().filter(|(_, (_, listing))| *listing != latest);

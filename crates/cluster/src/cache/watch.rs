@@ -1,6 +1,6 @@
 //! Watches that fill stores. An object that cannot be read is skipped, and holds up no other.
 
-use std::{borrow::Cow, fmt, pin::pin, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, fmt, pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -51,8 +51,13 @@ impl Watches {
 
     /// For kinds that a cluster may lack, or a component may not read. Such a kind counts as
     /// having no objects, until that changes.
-    pub(super) fn optional(&self) -> Self {
+    pub fn optional(&self) -> Self {
         Self { optional: true, ..self.clone() }
+    }
+
+    /// For kinds that matter in every namespace, or are in none.
+    pub(super) fn everywhere(self) -> Self {
+        Self { scope: Scope::AllBut(BTreeSet::new()), ..self }
     }
 
     pub async fn synced(&self) {
@@ -61,6 +66,7 @@ impl Watches {
     }
 
     /// Keeps `store` holding what `reduce` makes of each object that the field selector matches.
+    /// `reduce` also sees an object's last state, as it is deleted.
     pub fn fill<W: DeserializeOwned, T: Send + Sync + 'static>(
         &self,
         store: Store<T>,
@@ -72,22 +78,26 @@ impl Watches {
         let (store, scope, unsynced) =
             (Arc::clone(&filled), self.scope.clone(), self.unsynced.clone());
         let (kind, mut in_first_list) = (resource.kind.clone(), true);
+        let mut take_in = move |store: &Store<T>, object: &RawObject, in_first_list| {
+            let (namespace, name) = (object.namespace(), object.name());
+            let parsed =
+                serde_json::from_str(scope.contains(namespace).then(|| object.json.get())?);
+            let parsed = parsed.inspect_err(
+                |error| warn!(kind, namespace, name, %error, "skipping an unreadable object"),
+            );
+            let previous = store.get(namespace, name);
+            reduce(parsed.ok()?, Arrival { previous: previous.as_deref(), in_first_list })
+        };
         let apply = move |event: Event<RawObject>| match event {
             Event::Init => store.begin_list(),
-            Event::InitApply(object) | Event::Apply(object)
-                if scope.contains(object.namespace()) =>
-            {
-                let (namespace, name) = (object.namespace(), object.name());
-                let parsed = serde_json::from_str(object.json.get());
-                let parsed = parsed.inspect_err(
-                    |error| warn!(kind, namespace, name, %error, "skipping an unreadable object"),
-                );
-                let previous = store.get(namespace, name);
-                let arrival = Arrival { previous: previous.as_deref(), in_first_list };
-                store.set(namespace, name, parsed.ok().and_then(|parsed| reduce(parsed, arrival)));
+            Event::InitApply(object) | Event::Apply(object) => {
+                let reduced = take_in(&store, &object, in_first_list);
+                store.set(object.namespace(), object.name(), reduced);
             }
-            Event::InitApply(_) | Event::Apply(_) => {}
-            Event::Delete(object) => store.set(object.namespace(), object.name(), None),
+            Event::Delete(object) => {
+                take_in(&store, &object, in_first_list);
+                store.set(object.namespace(), object.name(), None);
+            }
             Event::InitDone => {
                 store.end_list();
                 if std::mem::take(&mut in_first_list) {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use clap::{Args, ValueEnum};
-use plimsoll_api::FeatureGates;
+use plimsoll_api::ClusterWide;
 
 use super::{
+    DefaultFlags,
     gates::{self, GateSetting},
     value,
 };
@@ -34,7 +35,7 @@ pub struct CommonFlags {
     #[arg(long, value_name = "NAMES", value_parser = namespaces)]
     ignored_vpa_object_namespaces: Option<BTreeSet<String>>,
 
-    /// Optional parts of the API, as in PerVPAConfig=true,InPlace=true
+    /// Optional parts of the API, as in CPUStartupBoost=true,InPlace=true,PerVPAConfig=true
     #[arg(long, value_name = "GATES", value_delimiter = ',', value_parser = gates::parse)]
     feature_gates: Vec<GateSetting>,
 
@@ -45,6 +46,9 @@ pub struct CommonFlags {
     /// The form of log lines
     #[arg(long, alias = "logging-format", value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
+
+    #[command(flatten)]
+    defaults: DefaultFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -58,8 +62,11 @@ fn namespaces(list: &str) -> Result<BTreeSet<String>, &'static str> {
 }
 
 impl CommonFlags {
-    pub fn gates(&self) -> FeatureGates {
-        gates::combine(&self.feature_gates)
+    pub fn cluster_wide(&self) -> ClusterWide {
+        ClusterWide {
+            gates: gates::combine(&self.feature_gates),
+            defaults: self.defaults.0.clone(),
+        }
     }
 
     pub fn scope(&self) -> Scope {

@@ -4,38 +4,31 @@ use plimsoll_api::FeatureGates;
 
 use super::value::boolean;
 
-/// One `Name=bool` of the list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum GateSetting {
-    PerVpaConfig(bool),
-    InPlace(bool),
-    NoEffect,
-}
+const ALL_ALPHA: &str = "AllAlpha";
+const GATES: [&str; 3] = ["CPUStartupBoost", "InPlace", "PerVPAConfig"];
+const WITHOUT_EFFECT: [&str; 2] = ["AllBeta", "InPlaceOrRecreate"];
+
+/// One `Name=bool` of the list, unless it is blank.
+pub(super) type GateSetting = Option<(String, bool)>;
 
 pub(super) fn parse(text: &str) -> Result<GateSetting, String> {
     if text.trim().is_empty() {
-        return Ok(GateSetting::NoEffect);
+        return Ok(None);
     }
     let (name, value) =
         text.split_once('=').ok_or("must be a list such as PerVPAConfig=true,InPlace=false")?;
     let (name, on) = (name.trim(), boolean(value.trim())?);
-    match name {
-        "PerVPAConfig" => Ok(GateSetting::PerVpaConfig(on)),
-        "InPlace" => Ok(GateSetting::InPlace(on)),
-        "CPUStartupBoost" | "AllAlpha" if on => {
-            Err(format!("{name} is not supported: Plimsoll does not have the CPU startup boost"))
-        }
-        "CPUStartupBoost" | "AllAlpha" | "AllBeta" | "InPlaceOrRecreate" => {
-            Ok(GateSetting::NoEffect)
-        }
-        _ => Err(format!("{name} is not a feature gate; the gates are PerVPAConfig and InPlace")),
+    if name == ALL_ALPHA || GATES.contains(&name) || WITHOUT_EFFECT.contains(&name) {
+        Ok(Some((name.to_owned(), on)))
+    } else {
+        Err(format!("{name} is not a feature gate; the gates are {}", GATES.join(", ")))
     }
 }
 
+/// `AllAlpha` sets the gates that are not named.
 pub(super) fn combine(settings: &[GateSetting]) -> FeatureGates {
-    settings.iter().fold(FeatureGates::default(), |gates, setting| match *setting {
-        GateSetting::PerVpaConfig(per_vpa_config) => FeatureGates { per_vpa_config, ..gates },
-        GateSetting::InPlace(in_place) => FeatureGates { in_place, ..gates },
-        GateSetting::NoEffect => gates,
-    })
+    let last = |gate| settings.iter().flatten().rfind(|(name, _)| name == gate).map(|&(_, on)| on);
+    let [cpu_startup_boost, in_place, per_vpa_config] =
+        GATES.map(|gate| last(gate).or(last(ALL_ALPHA)).unwrap_or(false));
+    FeatureGates { per_vpa_config, in_place, cpu_startup_boost }
 }

@@ -1,58 +1,52 @@
 //! Command lines in the Vertical Pod Autoscaler's syntax, which is Go's.
 
 mod common;
+mod defaults;
 mod gates;
+mod node;
 pub mod value;
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Command, Parser, error::ErrorKind};
+use clap::{Arg, ArgAction, Parser, error::ErrorKind};
 
 pub use common::CommonFlags;
 pub(crate) use common::LogFormat;
+pub use defaults::DefaultFlags;
+pub use node::NodeFlags;
 
-/// Flags of the Vertical Pod Autoscaler that do nothing here.
+/// Flags of the Vertical Pod Autoscaler that do nothing here. A log line says so.
 #[derive(Clone, Copy, Debug)]
 pub struct Foreign {
     pub switches: &'static [&'static str],
     pub options: &'static [&'static str],
-    /// The feature that they belong to and Plimsoll lacks, for which they are refused.
-    /// Without one they are accepted, and a log line says that they mean nothing.
-    pub missing_feature: Option<&'static str>,
 }
 
-const FOREIGN_TO_ALL: [Foreign; 2] = [
-    Foreign {
-        switches: &[
-            "add-dir-header",
-            "alsologtostderr",
-            "legacy-stderr-threshold-behavior",
-            "logtostderr",
-            "one-output",
-            "skip-headers",
-            "skip-log-headers",
-        ],
-        options: &[
-            "alsologtostderrthreshold",
-            "log-backtrace-at",
-            "log-dir",
-            "log-file",
-            "log-file-max-size",
-            "stderrthreshold",
-            "vmodule",
-        ],
-        missing_feature: None,
-    },
-    Foreign {
-        switches: &["profiling"],
-        options: &[],
-        missing_feature: Some("Go's profiling endpoints"),
-    },
-];
+const FOREIGN_TO_ALL: Foreign = Foreign {
+    switches: &[
+        "add-dir-header",
+        "alsologtostderr",
+        "legacy-stderr-threshold-behavior",
+        "logtostderr",
+        "one-output",
+        "profiling",
+        "skip-headers",
+        "skip-log-headers",
+    ],
+    options: &[
+        "alsologtostderrthreshold",
+        "log-backtrace-at",
+        "log-dir",
+        "log-file",
+        "log-file-max-size",
+        "stderrthreshold",
+        "vmodule",
+    ],
+};
 
 /// A component's command line.
 pub trait ComponentFlags: Parser {
-    const FOREIGN: &'static [Foreign];
+    const FOREIGN: Foreign = Foreign { switches: &[], options: &[] };
 
     fn common(&self) -> &CommonFlags;
 
@@ -67,41 +61,25 @@ pub trait ComponentFlags: Parser {
 pub fn parse<F: ComponentFlags>(
     arguments: impl IntoIterator<Item = impl Into<OsString>>,
 ) -> Result<(F, Vec<&'static str>), clap::Error> {
-    let foreign = || FOREIGN_TO_ALL.iter().chain(F::FOREIGN);
+    let foreign = [FOREIGN_TO_ALL, F::FOREIGN];
     let mut command = F::command()
-        .args(foreign().flat_map(Foreign::args))
+        .args(foreign.iter().flat_map(Foreign::args))
         .args_override_self(true)
         .mut_args(in_go_syntax);
     let matches = command
         .try_get_matches_from_mut(arguments.into_iter().map(|each| with_dashes(each.into())))?;
 
-    let mut meaningless = Vec::new();
-    for group in foreign() {
+    let meaningless = foreign.iter().flat_map(|group| {
         let switches = group.switches.iter().filter(|name| matches.get_flag(name));
-        let options = group.options.iter().filter(|name| matches.contains_id(name));
-        for &name in switches.chain(options) {
-            match group.missing_feature {
-                Some(feature) => {
-                    return Err(refuse(
-                        &mut command,
-                        format!("--{name} is not supported: Plimsoll does not have {feature}"),
-                    ));
-                }
-                None => meaningless.push(name),
-            }
-        }
-    }
+        switches.chain(group.options.iter().filter(|name| matches.contains_id(name))).copied()
+    });
     let flags = F::from_arg_matches(&matches)?;
     flags
         .common()
         .check()
         .and_then(|()| flags.check())
-        .map_err(|message| refuse(&mut command, message))?;
-    Ok((flags, meaningless))
-}
-
-fn refuse(command: &mut Command, message: String) -> clap::Error {
-    command.error(ErrorKind::ValueValidation, message)
+        .map_err(|message| command.error(ErrorKind::ValueValidation, message))?;
+    Ok((flags, meaningless.collect()))
 }
 
 impl Foreign {

@@ -1,6 +1,7 @@
 //! The rules of a namespace's LimitRanges, as the API server's LimitRanger applies them.
 
-use crate::{PerResource, Quantities, Quantity};
+use super::totals::{Source, Totals};
+use crate::{PerResource, PodSpec, Quantities, Quantity, Resource};
 
 /// Thousandths of a core or of a byte: the precision at which the API server compares.
 pub(super) type Millis = i128;
@@ -19,6 +20,7 @@ pub struct LimitRanges {
     pub pod: PerResource<Bounds>,
     /// The limit that a container gets if it names none.
     pub default_limits: Quantities,
+    pub default_requests: Quantities,
 }
 
 impl FromIterator<Self> for LimitRanges {
@@ -36,7 +38,36 @@ impl LimitRanges {
             default_limits: PerResource::from_fn(|each| {
                 later.default_limits[each].or(self.default_limits[each])
             }),
+            default_requests: PerResource::from_fn(|each| {
+                later.default_requests[each].or(self.default_requests[each])
+            }),
         }
+    }
+
+    pub(crate) fn with_defaults(&self, pod: &PodSpec) -> PodSpec {
+        let mut pod = pod.clone();
+        for own in pod.containers.iter_mut().map(|container| &mut container.resources) {
+            for each in Resource::ALL {
+                own.requests[each] = own.requests[each].or(self.default_requests[each]);
+                own.limits[each] = own.limits[each].or(self.default_limits[each]);
+            }
+        }
+        pod
+    }
+
+    pub(super) fn admit(&self, pod: &PodSpec) -> bool {
+        Resource::ALL.into_iter().all(|each| {
+            let values = pod.containers.iter().map(|container| {
+                let own = &container.resources;
+                (millis(own.requests[each]), millis(own.limits[each]))
+            });
+            let sources =
+                values.clone().map(|(request, limit)| Source::Unchanged { request, limit });
+            let totals = Totals::new(each, pod, &sources.collect::<Vec<_>>());
+            values.clone().all(|(request, limit)| {
+                (limit.is_none() || request <= limit) && self.container[each].admit(request, limit)
+            }) && self.pod[each].admit(totals.request(|_| 0), totals.limit(|_| None))
+        })
     }
 }
 

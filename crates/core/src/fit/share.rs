@@ -6,7 +6,8 @@ use std::{cmp::Ordering, iter::zip};
 
 use super::{
     Bounds, Reason, Sizing,
-    limit_range::Millis,
+    limit_range::{Millis, lowest},
+    quota::Share,
     search::{furthest, scale_down, scale_up},
     slot::{Limit, Slot},
     totals::Totals,
@@ -16,9 +17,18 @@ use crate::{Resource, resource::saturate};
 /// One container's move can make room for another's, so `walk_from_submitted` goes round again.
 const WALK_ROUNDS: usize = 8;
 
-type Ceiling = fn(&Slot) -> i64;
-const WITHIN_POLICY: Ceiling = |slot| slot.cap(i64::MAX);
-const WITHIN_VALIDITY: Ceiling = |slot| slot.ceiling;
+/// How far a slot's request may be moved.
+type Stop = fn(&Slot) -> i64;
+const WITHIN_POLICY: Stop = |slot| slot.cap(i64::MAX);
+const WITHIN_VALIDITY: Stop = |slot| slot.ceiling;
+const UNDER_A_RANGE: [Stop; 2] = [|slot| slot.cap(0), |slot| slot.floor];
+/// For lack of room, growth is given up before any container gets less than it asked for.
+const FOR_LACK_OF_ROOM: [Stop; 4] = [
+    |slot| slot.cap(0).max(slot.submitted),
+    |slot| slot.floor.max(slot.submitted),
+    |slot| slot.cap(0).min(slot.floor.max(slot.submitted)),
+    |slot| slot.floor,
+];
 
 pub(super) struct Problem {
     pub(super) resource: Resource,
@@ -26,32 +36,77 @@ pub(super) struct Problem {
     pub(super) totals: Totals,
     /// The Pod LimitRange.
     pub(super) bounds: Bounds,
+    pub(super) quota: Share,
+    /// What the requests may total, if no node holds what they wish for.
+    pub(super) node: Option<Millis>,
 }
 
 impl Problem {
     /// One sizing for each slot.
     pub(super) fn solve(&self) -> Vec<Sizing> {
         let goals = self.each(|slot, _| slot.goal().0);
-        let requests = self.keep_ratios_under_maximum(&goals);
-        let requests =
-            self.shrink(requests, Slot::scales, |requests| self.limits_under_max(requests));
-        let requests =
-            self.shrink(requests, |_| true, |requests| self.requests_under_max(requests));
-        let requests = Some(self.grow_to_minimum(self.grow_to_ratio(requests)))
+        let in_range = self.shrink_to_range(&goals);
+        let in_quota = self.shrink_to_quota(in_range.clone());
+        let on_node = self.shrink_to_node(in_quota.clone());
+        let requests = Some(self.grow_to_minimum(self.grow_to_ratio(on_node.clone())))
             .filter(|requests| self.valid(requests))
-            .or_else(|| self.walk_from_submitted(&goals));
+            .or_else(|| self.walk_from_submitted(&self.shrink_to_node(goals.clone())));
         let Some(requests) = requests else {
-            let unchanged = Sizing { reasons: vec![Reason::NothingValid], ..Sizing::default() };
-            return vec![unchanged; self.slots.len()];
+            return vec![Sizing::unchanged(Reason::NothingValid); self.slots.len()];
         };
-        let sized = zip(&self.slots, zip(&requests, self.limits(&requests)));
-        sized.map(|(slot, (&request, limit))| explain(slot, request, limit)).collect()
+
+        let steps = [
+            (&in_quota, &on_node, Reason::Node),
+            (&in_range, &in_quota, Reason::Quota),
+            (&goals, &in_range, self.request_max().1),
+        ];
+        let sized = zip(&self.slots, zip(&requests, self.limits(&requests))).enumerate();
+        let sizings = sized.map(|(index, (slot, (&request, limit)))| {
+            let last = steps.iter().find(|(before, after, _)| after[index] < before[index]);
+            explain(slot, request, limit, last.map_or(self.request_max().1, |step| step.2))
+        });
+        sizings.collect()
+    }
+
+    fn shrink_to_range(&self, goals: &[i64]) -> Vec<i64> {
+        let requests = self.keep_ratios_under_maximum(goals);
+        let requests = self.shrink(requests, &UNDER_A_RANGE, Slot::scales, |requests| {
+            self.limits_under(self.bounds.max, requests)
+        });
+        self.shrink(
+            requests,
+            &UNDER_A_RANGE,
+            |_| true,
+            |requests| self.requests_under_max(requests),
+        )
+    }
+
+    fn shrink_to_quota(&self, requests: Vec<i64>) -> Vec<i64> {
+        let Share { requests: most, limits } = self.quota;
+        let requests = self.shrink(requests, &FOR_LACK_OF_ROOM[..1], Slot::keeps_ratio, |it| {
+            limits.is_none() || self.limits_under(limits, &self.limits_within_ratio(it))
+        });
+        let requests = self
+            .shrink(requests, &FOR_LACK_OF_ROOM, Slot::scales, |it| self.limits_under(limits, it));
+        self.shrink(requests, &FOR_LACK_OF_ROOM, |_| true, |it| self.requests_under(most, it))
+    }
+
+    /// If what cannot be changed fills the node already, starving the rest would gain nothing.
+    fn shrink_to_node(&self, requests: Vec<i64>) -> Vec<i64> {
+        let fits = |requests: &[i64]| self.requests_under(self.node, requests);
+        if fits(&requests) || !fits(&self.each(|slot, _| slot.floor.max(1))) {
+            return requests;
+        }
+        self.shrink(requests, &FOR_LACK_OF_ROOM, |_| true, fits)
     }
 
     /// Lowers the requests whose limits follow them, until those limits fit the pod's maximum.
     fn keep_ratios_under_maximum(&self, goals: &[i64]) -> Vec<i64> {
-        let fits = |requests: &[i64]| self.limits_under_max(&self.limits_within_ratio(requests));
-        if fits(goals) {
+        let fits = |requests: &[i64]| {
+            self.limits_under(self.bounds.max, &self.limits_within_ratio(requests))
+        };
+        let has_policy = |slot: &Slot| slot.scales() && !slot.keeps_ratio();
+        if self.bounds.max.is_none() || self.slots.iter().any(has_policy) || fits(goals) {
             return goals.to_vec();
         }
         let at_goals = self.proportional_limits(goals);
@@ -78,14 +133,14 @@ impl Problem {
         self.each(|slot, index| slot.cap(shares[index]).min(goals[index]))
     }
 
-    /// Lowers requests in proportion until `enough` holds, below minAllowed only if need be.
+    /// Lowers requests in proportion until `enough` holds, passing each of the `floors` only if need be.
     fn shrink(
         &self,
         mut requests: Vec<i64>,
+        floors: &[Stop],
         movable: fn(&Slot) -> bool,
         enough: impl Fn(&[i64]) -> bool,
     ) -> Vec<i64> {
-        let floors: [fn(&Slot) -> i64; 2] = [|slot| slot.cap(0), |slot| slot.floor];
         for floor in floors {
             if enough(&requests) {
                 break;
@@ -108,7 +163,7 @@ impl Problem {
     /// stay put go first, since they do the most for it. The others only dilute the ratio, which
     /// could take any amount, so they stop at what was submitted.
     fn grow_to_ratio(&self, requests: Vec<i64>) -> Vec<i64> {
-        let ceilings: [Ceiling; 3] = [
+        let ceilings: [Stop; 3] = [
             |slot| if slot.scales() { 0 } else { WITHIN_POLICY(slot) },
             |slot| slot.cap(if slot.scales() { slot.submitted } else { i64::MAX }),
             |slot| if slot.scales() { slot.submitted.min(slot.ceiling) } else { slot.ceiling },
@@ -139,7 +194,7 @@ impl Problem {
     fn grow(
         &self,
         mut requests: Vec<i64>,
-        ceilings: &[Ceiling],
+        ceilings: &[Stop],
         least: i64,
         enough: impl Fn(&[i64]) -> bool,
     ) -> Vec<i64> {
@@ -181,7 +236,8 @@ impl Problem {
     /// The scaled limits for these requests: in proportion, unless the pod's total forbids it.
     fn limits(&self, requests: &[i64]) -> Vec<i64> {
         let limits = self.limits_within_ratio(requests);
-        let limits = self.squeeze(limits, requests, |limits| self.limits_under_max(limits));
+        let max = lowest(self.bounds.max, self.quota.limits);
+        let limits = self.squeeze(limits, requests, |limits| self.limits_under(max, limits));
         let total = sum(&limits);
         let stretched = |room| {
             self.each(|slot, index| {
@@ -229,31 +285,41 @@ impl Problem {
     fn valid(&self, requests: &[i64]) -> bool {
         let limits = self.limits(requests);
         self.requests_under_max(requests)
+            && self.requests_under(self.quota.requests, requests)
+            && self.limits_under(self.quota.limits, &limits)
             && self.bounds.admit(self.request_total(requests), self.limit_total(&limits))
     }
 
-    fn limits_under_max(&self, limits: &[i64]) -> bool {
-        self.bounds.max.is_none_or(|max| self.limit_total(limits) <= Some(max))
+    fn limits_under(&self, max: Option<Millis>, limits: &[i64]) -> bool {
+        max.is_none() || self.limit_total(limits) <= max
+    }
+
+    fn requests_under(&self, max: Option<Millis>, requests: &[i64]) -> bool {
+        max.is_none() || self.request_total(requests) <= max
+    }
+
+    /// The most that the containers may request together, and what says so.
+    fn request_max(&self) -> (Option<Millis>, Reason) {
+        let declared = lowest(self.totals.declared_request, self.totals.declared_limit);
+        let max = lowest(self.bounds.max, declared);
+        (max, if max == self.bounds.max { Reason::PodMaximum } else { Reason::PodResources })
     }
 
     fn requests_under_max(&self, requests: &[i64]) -> bool {
-        let Totals { requests: total, limits } = &self.totals;
-        let containers = total.of_containers(self.requests_in_millis(requests));
-        let mut maxima = [self.bounds.max, total.declared, limits.declared].into_iter().flatten();
-        maxima.all(|max| containers <= Some(max))
+        let (max, _) = self.request_max();
+        max.is_none() || self.totals.container_requests(self.in_millis(requests)) <= max
     }
 
     fn request_total(&self, requests: &[i64]) -> Option<Millis> {
-        self.totals.requests.of_pod(self.requests_in_millis(requests))
+        self.totals.request(self.in_millis(requests))
     }
 
-    fn requests_in_millis(&self, requests: &[i64]) -> impl Iterator<Item = Option<Millis>> {
-        zip(&self.slots, requests).map(|(slot, &request)| Some(slot.in_millis(request)))
+    fn in_millis(&self, requests: &[i64]) -> impl Fn(usize) -> Millis {
+        |index| self.slots[index].in_millis(requests[index])
     }
 
     fn limit_total(&self, scaled: &[i64]) -> Option<Millis> {
-        let limits = zip(&self.slots, scaled).map(|(slot, &limit)| slot.limit_in_millis(limit));
-        self.totals.limits.of_pod(limits)
+        self.totals.limit(|index| self.slots[index].limit_in_millis(scaled[index]))
     }
 
     fn amount(&self, millis: Option<Millis>) -> i64 {
@@ -273,19 +339,26 @@ fn sum(amounts: &[i64]) -> i64 {
     amounts.iter().fold(0, |sum, &amount| sum.saturating_add(amount))
 }
 
-fn explain(slot: &Slot, request: i64, limit: i64) -> Sizing {
+/// `lowered_by` is what would have taken the request below its goal.
+fn explain(slot: &Slot, request: i64, limit: i64, lowered_by: Reason) -> Sizing {
     let (goal, capped_by) = slot.goal();
     let mut reasons = match request.cmp(&goal) {
-        Ordering::Less => vec![Reason::PodMaximum],
+        Ordering::Less => vec![lowered_by],
         Ordering::Equal => capped_by,
         Ordering::Greater => vec![Reason::PodMinimum],
     };
-    reasons.extend(match slot.limit {
+    let by_policy = slot.proportional_limit(request);
+    let about_limit = match slot.limit {
         Limit::Absent => Some(Reason::NoLimitToScale),
         Limit::Fixed(_) => (slot.wish() == 0).then_some(Reason::NotRecommended),
-        Limit::Scaled { .. } if slot.proportional_limit(request) == i128::from(limit) => None,
-        Limit::Scaled { .. } if limit == i64::MAX => Some(Reason::LimitSaturated),
-        Limit::Scaled { .. } => Some(Reason::RatioGivenUp),
-    });
+        _ if by_policy == i128::from(limit) => match by_policy.cmp(&slot.limit_by_rule(request)) {
+            Ordering::Less => Some(Reason::LimitCeiling),
+            Ordering::Equal => None,
+            Ordering::Greater => Some(Reason::LimitFloor),
+        },
+        _ if limit == i64::MAX => Some(Reason::LimitSaturated),
+        _ => Some(Reason::RatioGivenUp),
+    };
+    reasons.extend(about_limit.filter(|reason| !reasons.contains(reason)));
     Sizing { request: Some(request), limit: slot.scales().then_some(limit), reasons }
 }

@@ -2,28 +2,33 @@
 
 use super::{
     Bounds, LimitRanges, Reason,
-    limit_range::{Millis, lowest, millis},
+    limit_range::{Millis, millis},
     search::{furthest, scale_down},
+    wish::Wish,
 };
-use crate::{ContainerPolicy, PodSpec, Requirements, Resource, resource::saturate};
+use crate::{LimitPolicy, LimitRule, PodSpec, Requirements, Resource, resource::saturate};
 
 #[derive(Clone, Copy)]
 pub(super) enum Limit {
     Absent,
     Fixed(Millis),
-    /// Follows the request in the proportion of these two amounts.
+    /// Follows the request in the proportion of the first two amounts, with the third on top.
     Scaled {
         request: i64,
         limit: i64,
+        headroom: i64,
     },
 }
 
 pub(super) struct Slot {
     unit: Millis,
     bounds: Bounds,
+    /// What sets `bounds.max`.
+    max_reason: Reason,
     target: i64,
     min_allowed: i64,
     max_allowed: i64,
+    policy: LimitPolicy,
     pub(super) submitted: i64,
     pub(super) limit: Limit,
     /// The least and the most request that the container alone is valid with.
@@ -31,47 +36,54 @@ pub(super) struct Slot {
     pub(super) ceiling: i64,
 }
 
+impl Limit {
+    /// `None` if the limit does not follow the request.
+    fn scaled(resource: Resource, wish: &Wish, ranges: &LimitRanges) -> Option<Self> {
+        let (request, limit, headroom) = match wish.limit.rule {
+            LimitRule::Unchanged => return None,
+            LimitRule::Ratio(thousandths) => (1000, thousandths, 0),
+            LimitRule::Headroom(headroom) => (1, 1, headroom),
+            LimitRule::KeepRatio => {
+                let own = wish.origin.limits[resource].filter(|limit| limit.nanos() > 0);
+                let limit = resource.amount(own.or(ranges.default_limits[resource])?);
+                let request = wish.origin.requests.amounts()[resource].filter(|&it| it > 0);
+                (request.unwrap_or(limit), limit, 0)
+            }
+        };
+        (limit > 0).then_some(Self::Scaled { request, limit, headroom })
+    }
+}
+
 impl Slot {
     /// The slot, or the reason why this resource stays as it was submitted.
     pub(super) fn new(
         resource: Resource,
         submitted: &Requirements,
-        target: Option<i64>,
-        policy: &ContainerPolicy,
+        wish: &Wish,
         pod: &PodSpec,
         ranges: &LimitRanges,
     ) -> Result<Self, Reason> {
-        if !policy.controls(resource) {
-            return Err(Reason::NotControlled);
-        }
-        let mut bounds = ranges.container[resource];
-        let request = submitted.requests.amounts()[resource].unwrap_or(0);
+        let present = submitted.limits[resource].or(ranges.default_limits[resource]);
         let mut slot = Self {
             unit: resource.millis_per_amount(),
-            bounds,
-            target: target.ok_or(Reason::NotRecommended)?,
-            min_allowed: policy.min_allowed[resource].unwrap_or(0),
-            max_allowed: policy.max_allowed[resource].unwrap_or(i64::MAX),
-            submitted: request,
-            limit: Limit::Absent,
+            bounds: ranges.container[resource],
+            max_reason: Reason::ContainerRangeMax,
+            target: wish.target,
+            min_allowed: wish.min_allowed,
+            max_allowed: wish.max_allowed,
+            policy: LimitRule::Unchanged.into(),
+            submitted: submitted.requests.amounts()[resource].unwrap_or(0),
+            limit: millis(present).map_or(Limit::Absent, Limit::Fixed),
             floor: 0,
             ceiling: i64::MAX,
         };
-
-        let own = submitted.limits[resource];
-        let default = ranges.default_limits[resource];
-        let to_scale = own.filter(|limit| limit.nanos() > 0).or(default);
-        let wants_some = slot.wish() > 0 || bounds.min > Some(0);
-        slot.limit = match to_scale.map(|limit| resource.amount(limit)) {
-            Some(limit @ 1..) if policy.scales_limits && wants_some => {
-                Limit::Scaled { request: if request == 0 { limit } else { request }, limit }
-            }
-            _ => millis(own.or(default)).map_or(Limit::Absent, Limit::Fixed),
-        };
-        if slot.scales() {
+        let wants_some = slot.wish() > 0 || slot.bounds.min > Some(0);
+        if let Some(scaled) = Limit::scaled(resource, wish, ranges).filter(|_| wants_some) {
+            (slot.limit, slot.policy) = (scaled, wish.limit);
             let pod_limit = pod.resources.as_ref().and_then(|pod| millis(pod.limits[resource]));
-            bounds.max = lowest(bounds.max, pod_limit);
-            slot.bounds = bounds;
+            if pod_limit.is_some_and(|limit| slot.bounds.max.is_none_or(|max| limit < max)) {
+                (slot.bounds.max, slot.max_reason) = (pod_limit, Reason::PodResources);
+            }
         }
         slot.find_valid_requests();
 
@@ -103,6 +115,11 @@ impl Slot {
 
     pub(super) fn scales(&self) -> bool {
         matches!(self.limit, Limit::Scaled { .. })
+    }
+
+    /// Whether the request gives way before the limit's ratio does. Under a limit policy it does not.
+    pub(super) fn keeps_ratio(&self) -> bool {
+        self.policy == LimitPolicy::default()
     }
 
     pub(super) fn in_millis(&self, amount: i64) -> Millis {
@@ -140,11 +157,13 @@ impl Slot {
     /// Applies the caps from the weakest to the strongest.
     fn cap_noting(&self, mut request: i64, mut note: impl FnMut(Reason)) -> i64 {
         let (keeping_ratio, ceiling_reason) = match self.limit {
-            Limit::Scaled { request, limit } if self.bounds.max.is_some() => {
-                (saturate(scale_down(self.range_max(), request, limit)), Reason::ContainerRangeMax)
+            Limit::Scaled { request, limit, .. }
+                if self.keeps_ratio() && self.bounds.max.is_some() =>
+            {
+                (saturate(scale_down(self.range_max(), request, limit)), self.max_reason)
             }
             Limit::Fixed(_) => (i64::MAX, Reason::ContainerLimit),
-            _ => (i64::MAX, Reason::ContainerRangeMax),
+            _ => (i64::MAX, self.max_reason),
         };
         let floor_reason = if self.floor > self.range_min().max(1) {
             Reason::ContainerRangeRatio
@@ -152,8 +171,9 @@ impl Slot {
             Reason::ContainerRangeMin
         };
         let caps = [
-            (self.range_min(), Reason::ContainerRangeMin, keeping_ratio, Reason::ContainerRangeMax),
+            (self.range_min(), Reason::ContainerRangeMin, keeping_ratio, self.max_reason),
             (self.min_allowed, Reason::MinAllowed, self.max_allowed, Reason::MaxAllowed),
+            (0, Reason::LimitFloor, self.policy.ceiling.unwrap_or(i64::MAX), Reason::LimitCeiling),
             (self.floor, floor_reason, self.ceiling, ceiling_reason),
         ];
         for (least, raised, most, lowered) in caps {
@@ -169,12 +189,21 @@ impl Slot {
         request
     }
 
-    /// The limit in its submitted proportion to `request`, valid or not.
-    pub(super) fn proportional_limit(&self, request: i64) -> i128 {
+    /// The limit that the rule gives `request`, before its floor and ceiling.
+    pub(super) fn limit_by_rule(&self, request: i64) -> i128 {
         match self.limit {
-            Limit::Scaled { request: submitted, limit } => scale_down(limit, request, submitted),
+            Limit::Scaled { request: submitted, limit, headroom } => {
+                scale_down(limit, request, submitted) + i128::from(headroom)
+            }
             Limit::Absent | Limit::Fixed(_) => 0,
         }
+    }
+
+    /// The limit that the policy gives `request`, valid or not.
+    pub(super) fn proportional_limit(&self, request: i64) -> i128 {
+        let LimitPolicy { floor, ceiling, .. } = self.policy;
+        let raised = self.limit_by_rule(request).max(floor.unwrap_or(0).into());
+        ceiling.map_or(raised, |ceiling| raised.min(ceiling.into()))
     }
 
     /// The scaled limit nearest to `wanted` that the container is valid with.

@@ -1,79 +1,139 @@
 //! A pod's total request and limit for one resource, as the API server adds them up.
 
+use std::iter::zip;
+
 use super::{
     LimitRanges,
     limit_range::{Millis, millis},
 };
-use crate::{PodSpec, Quantities, Requirements, Resource};
+use crate::{
+    PerResource, PodSpec, Requirements, Resource, Role, placement::Room, resource::saturate,
+};
 
-pub(super) struct Totals {
-    pub(super) requests: Total,
-    pub(super) limits: Total,
+/// Where a container's values come from.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Unchanged {
+        request: Option<Millis>,
+        limit: Option<Millis>,
+    },
+    /// The slot of this index.
+    Slot(usize),
 }
 
-/// The part of a total that sizing does not change.
-pub(super) struct Total {
-    /// Sidecars, and containers that stay as they are.
-    unchanged: Option<Millis>,
-    /// The most in use at any moment before the containers start.
-    during_init: Option<Millis>,
+impl Source {
+    pub(super) fn unchanged(resource: Resource, own: &Requirements, ranges: &LimitRanges) -> Self {
+        Self::Unchanged {
+            request: millis(own.requests[resource]),
+            limit: millis(own.limits[resource].or(ranges.default_limits[resource])),
+        }
+    }
+
+    pub(super) fn is_slot(&self) -> bool {
+        matches!(self, Self::Slot(_))
+    }
+}
+
+pub(super) struct Totals {
+    containers: Vec<(Role, Source)>,
     /// From pod-level `spec.resources`.
-    pub(super) declared: Option<Millis>,
+    pub(super) declared_request: Option<Millis>,
+    pub(super) declared_limit: Option<Millis>,
 }
 
 impl Totals {
-    pub(super) fn before_containers(resource: Resource, pod: &PodSpec) -> Self {
+    pub(super) fn new(resource: Resource, pod: &PodSpec, sources: &[Source]) -> Self {
+        let declared = pod.resources.as_deref().copied().unwrap_or_default();
         Self {
-            requests: Total::before_containers(resource, pod, |resources| &resources.requests),
-            limits: Total::before_containers(resource, pod, |resources| &resources.limits),
+            containers: zip(&pod.containers, sources)
+                .map(|(each, &from)| (each.role, from))
+                .collect(),
+            declared_request: millis(declared.requests[resource]),
+            declared_limit: millis(declared.limits[resource]),
         }
     }
 
-    pub(super) fn add_unchanged(
-        &mut self,
-        resource: Resource,
-        container: &Requirements,
-        ranges: &LimitRanges,
-    ) {
-        let limit = container.limits[resource].or(ranges.default_limits[resource]);
-        self.requests.unchanged =
-            add(self.requests.unchanged, millis(container.requests[resource]));
-        self.limits.unchanged = add(self.limits.unchanged, millis(limit));
+    /// What the containers request, given each slot's request.
+    pub(super) fn container_requests(&self, of_slot: impl Fn(usize) -> Millis) -> Option<Millis> {
+        self.add_up(|source| match source {
+            Source::Unchanged { request, .. } => request,
+            Source::Slot(index) => Some(of_slot(index)),
+        })
     }
-}
 
-impl Total {
-    fn before_containers(
-        resource: Resource,
-        pod: &PodSpec,
-        side: fn(&Requirements) -> &Quantities,
-    ) -> Self {
-        let (mut sidecars, mut during_init) = (None, None);
-        for init in &pod.init_containers {
-            let running = add(sidecars, millis(side(&init.resources)[resource]));
-            during_init = during_init.max(running);
-            if init.sidecar {
-                sidecars = running;
+    /// The request that LimitRanges, quotas and the scheduler go by.
+    pub(super) fn request(&self, of_slot: impl Fn(usize) -> Millis) -> Option<Millis> {
+        self.declared_request.or_else(|| self.container_requests(of_slot))
+    }
+
+    /// The limit that LimitRanges and quotas go by.
+    pub(super) fn limit(&self, of_slot: impl Fn(usize) -> Option<Millis>) -> Option<Millis> {
+        self.declared_limit.or_else(|| {
+            self.add_up(|source| match source {
+                Source::Unchanged { limit, .. } => limit,
+                Source::Slot(index) => of_slot(index),
+            })
+        })
+    }
+
+    /// The most in use at any moment: an init container runs beside the sidecars before it.
+    fn add_up(&self, value: impl Fn(Source) -> Option<Millis>) -> Option<Millis> {
+        let (mut main, mut sidecars, mut during_init) = (None, None, None);
+        for &(role, source) in &self.containers {
+            match role {
+                Role::Main => main = add(main, value(source)),
+                Role::Sidecar => sidecars = add(sidecars, value(source)),
+                Role::Init => during_init = add(sidecars, value(source)).max(during_init),
             }
         }
-        let declared = pod.resources.as_ref().and_then(|pod| millis(side(pod)[resource]));
-        Self { unchanged: sidecars, during_init, declared }
-    }
-
-    /// What all containers come to, given the values of those being sized.
-    pub(super) fn of_containers(
-        &self,
-        sized: impl Iterator<Item = Option<Millis>>,
-    ) -> Option<Millis> {
-        sized.fold(self.unchanged, add).max(self.during_init)
-    }
-
-    /// The total that a Pod LimitRange judges.
-    pub(super) fn of_pod(&self, sized: impl Iterator<Item = Option<Millis>>) -> Option<Millis> {
-        self.declared.or_else(|| self.of_containers(sized))
+        add(main, sidecars).max(during_init)
     }
 }
 
 fn add(left: Option<Millis>, right: Option<Millis>) -> Option<Millis> {
     left.into_iter().chain(right).reduce(|left, right| left + right)
+}
+
+/// What a pod takes of a quota or a node, in thousandths of a core or byte.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub(super) requests: PerResource<Millis>,
+    pub(super) limits: PerResource<Millis>,
+}
+
+pub fn footprint(pod: &PodSpec) -> Footprint {
+    let mut footprint = Footprint::default();
+    for resource in Resource::ALL {
+        let as_they_are = (pod.containers.iter())
+            .map(|each| Source::unchanged(resource, &each.resources, &LimitRanges::default()));
+        let totals = Totals::new(resource, pod, &as_they_are.collect::<Vec<_>>());
+        let overhead = overhead(pod, resource);
+        footprint.requests[resource] = totals.request(|_| 0).unwrap_or(0) + overhead;
+        footprint.limits[resource] = totals.limit(|_| None).map_or(0, |limit| limit + overhead);
+    }
+    footprint
+}
+
+pub(super) fn overhead(pod: &PodSpec, resource: Resource) -> Millis {
+    Millis::from(pod.overhead[resource].unwrap_or(0)) * resource.millis_per_amount()
+}
+
+impl Footprint {
+    /// What the containers of `pod` take that `seen` lacks.
+    pub fn of_injected(pod: &PodSpec, seen: &PodSpec) -> Self {
+        let injected = pod.containers.iter().filter(|each| seen.container(&each.name).is_none());
+        let running = injected.filter(|each| each.role != Role::Init).cloned();
+        footprint(&PodSpec { containers: running.collect(), ..PodSpec::default() })
+    }
+
+    pub fn requests(&self) -> Room {
+        Room::from_fn(|each| saturate(self.requests[each] / each.millis_per_amount()))
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            requests: PerResource::from_fn(|each| self.requests[each] + other.requests[each]),
+            limits: PerResource::from_fn(|each| self.limits[each] + other.limits[each]),
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram,
+    HistogramError, HistorySettings, Kill, Kills, PeakWindow, SavedEffectiveState, SavedHistogram,
     buckets::Buckets, effective::EffectiveState, histogram::Histogram, peak::oom_bump,
     settings::DAY,
 };
@@ -52,6 +52,7 @@ pub struct ContainerHistory {
     active_at: Timestamp,
     unsaved: Unsaved,
     effective: Option<Box<EffectiveState>>,
+    kills: Kills,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +71,7 @@ pub struct SavedHistory {
     pub sample_count: u64,
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
+    pub kills: Kills,
     pub effective: Option<SavedEffectiveState>,
     /// The autoscaler's own, which each of its checkpoints carries along.
     pub replicas: Option<SavedMemory>,
@@ -98,6 +100,7 @@ impl ContainerHistory {
             active_at: now,
             unsaved: Unsaved::Nothing,
             effective: None,
+            kills: Kills::default(),
         }
     }
 
@@ -174,6 +177,36 @@ impl ContainerHistory {
         self.active_at = now;
         self.keep(pod, track);
         Some(bump)
+    }
+
+    /// Like `add_oom`, unless the kill is known already, or so old that it may have been.
+    pub(super) fn add_oom_once(
+        &mut self,
+        pod: &str,
+        time: Timestamp,
+        used: i64,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Option<i64> {
+        let horizon = now.checked_sub(DAY).unwrap_or(Timestamp::MIN);
+        if time < horizon || !self.kills.is_news(pod, time) {
+            return None;
+        }
+        let need = self.add_oom(pod, time, used, settings, now);
+        self.kills.forget_before(horizon);
+        self.kills.note(pod, time, need);
+        self.unsaved = Unsaved::Peak;
+        need
+    }
+
+    /// The latest kill of each pod within the last day.
+    pub fn recent_kills(&self, now: Timestamp) -> impl Iterator<Item = Kill> {
+        self.kills.iter().map(|(_, kill)| kill).filter(move |it| now.duration_since(it.at) < DAY)
+    }
+
+    /// The most memory that any pod has used in its current window.
+    pub fn open_peak(&self) -> Option<i64> {
+        self.windows().map(|(_, window)| window.usage).max().filter(|&peak| peak > 0)
     }
 
     pub(super) fn observe_published(&mut self, target: Amounts, now: Timestamp) {
@@ -327,6 +360,7 @@ impl ContainerHistory {
             last_sample: self.last_sample,
             sample_count: self.sample_count,
             open_windows,
+            kills: self.kills.clone(),
             effective: self.effective().map(EffectiveState::save),
             replicas: None,
         }
@@ -362,6 +396,7 @@ impl ContainerHistory {
             last_sample: saved.last_sample,
             sample_count: saved.sample_count,
             restored_until: saved.last_sample,
+            kills: saved.kills.clone(),
             effective: effective
                 .map_err(|(resource, error)| RestoreError::Histogram(resource, error))?
                 .map(Box::new),
@@ -381,6 +416,7 @@ impl ContainerHistory {
             other.active_at = other.active_at.max(self.active_at);
             std::mem::swap(self, &mut other);
         }
+        self.kills.extend(other.kills.iter());
         for (pod, theirs) in other.pods {
             let ours = self.pods.entry(pod).or_insert(theirs);
             ours.window = match (ours.window, theirs.window) {

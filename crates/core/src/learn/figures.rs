@@ -71,6 +71,16 @@ impl Figures {
         }
     }
 
+    /// With a target of at least `amount`. The lower bound stays, so that no other pod is disturbed.
+    pub(super) fn raised_to(self, amount: Option<i64>) -> Self {
+        Self {
+            target: self.target.max(amount),
+            upper_bound: self.upper_bound.max(amount),
+            uncapped_target: self.uncapped_target.max(amount),
+            ..self
+        }
+    }
+
     /// Changes the target and the bounds.
     pub(super) fn map(self, change: impl Fn(i64) -> i64) -> Self {
         Self {

@@ -7,6 +7,7 @@ mod effective;
 mod estimator;
 mod figures;
 mod histogram;
+mod kills;
 mod linear;
 mod peak;
 mod recommend;
@@ -20,9 +21,10 @@ pub use effective::{
     SavedEffectiveState, ScalingRule, Stabilisation,
 };
 pub use histogram::{HistogramError, SavedHistogram};
+pub use kills::{Kill, Kills};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
-pub use recommend::{Advice, Situation, WorkloadFacts, recommend};
+pub use recommend::{Advice, Cap, Situation, WorkloadFacts, recommend};
 pub use settings::{EstimationSettings, HistorySettings, Percentiles};
 pub use workload::WorkloadHistory;
 

@@ -47,9 +47,23 @@ pub struct Advice {
     pub estimates: Vec<Estimate>,
     /// Whether some container has less than a day of history.
     pub low_confidence: bool,
+    pub capped: Vec<Cap>,
+}
+
+/// A maximum that holds a target back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cap {
+    pub container: String,
+    pub resource: Resource,
+    pub amount: i64,
+    /// Whether it is the policy's, or else the recommender's own.
+    pub by_policy: bool,
+    /// Whether the container has lately run out of this resource.
+    pub killed: bool,
 }
 
 pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Advice {
+    let settings = &settings.under(&situation.autoscaler.tuning);
     let names = situation.container_names();
     let share = 1.0 / names.len() as f64;
     let mut advice = Advice::default();
@@ -69,6 +83,7 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
                 Some(rules) => cell.by_rank(rules, &estimates, coupled),
             };
             figures.map(|amount| cell.cap(amount)).write_to(&mut entry, resource);
+            advice.capped.extend(cell.cap_on(&entry));
             advice.unsampled.extend(cell.is_unsampled().then(|| (name.to_owned(), resource)));
             advice.coupled.extend(coupled.map(|(_, stance)| (name.to_owned(), resource, stance)));
         }
@@ -143,7 +158,7 @@ impl Cell<'_> {
                 self.settings,
             )
         });
-        let figures = estimated.unwrap_or_default();
+        let figures = estimated.unwrap_or_default().raised_to(self.crash_loop_need());
         let figures = match coupled {
             None => self.round(figures),
             Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
@@ -153,6 +168,12 @@ impl Cell<'_> {
             Some(published) if self.is_unsampled() => figures.at_least(published, self.resource),
             _ => figures,
         }
+    }
+
+    /// Among many pods, the one that keeps being killed would not move a percentile.
+    fn crash_loop_need(&self) -> Option<i64> {
+        let history = self.history.filter(|_| self.resource == Resource::Memory)?;
+        history.recent_kills(self.situation.now).filter_map(|kill| kill.loop_need).max()
     }
 
     fn by_rank(
@@ -238,13 +259,12 @@ impl Cell<'_> {
         })
     }
 
-    /// Of the workload's pods.
+    /// Of the workload's pods. A boost that was taken for the size would be boosted again.
     fn requests(&self) -> impl Iterator<Item = i64> {
-        self.situation
-            .workload
-            .pods
-            .iter()
-            .filter_map(|pod| pod.container(self.name)?.requests.amounts()[self.resource])
+        let pods = self.situation.workload.pods.iter();
+        (pods.filter_map(|pod| pod.container(self.name)))
+            .filter(|container| !container.boosted || self.resource != Resource::Cpu)
+            .filter_map(|container| container.requests.amounts()[self.resource])
     }
 
     fn is_unsampled(&self) -> bool {
@@ -262,6 +282,20 @@ impl Cell<'_> {
         } else {
             rounded
         }
+    }
+
+    fn cap_on(&self, entry: &ContainerRecommendation) -> Option<Cap> {
+        let (resource, amount) = (self.resource, self.cap(i64::MAX));
+        let kills = self.history.iter().flat_map(|it| it.recent_kills(self.situation.now));
+        (entry.target[resource]? == amount && entry.uncapped_target[resource]? > amount).then(
+            || Cap {
+                container: self.name.to_owned(),
+                resource,
+                amount,
+                by_policy: self.policy.max_allowed[resource].is_some(),
+                killed: resource == Resource::Memory && kills.count() > 0,
+            },
+        )
     }
 
     fn cap(&self, amount: i64) -> i64 {

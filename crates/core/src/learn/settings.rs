@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use crate::{Amounts, ContainerPolicy, PerResource};
+use crate::{Amounts, ContainerPolicy, PerResource, Tuning};
 
 pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
 
@@ -86,6 +86,28 @@ impl Default for EstimationSettings {
             max_allowed: Amounts::default(),
             integer_cpu: false,
             stale_after: SignedDuration::from_mins(3),
+        }
+    }
+}
+
+impl EstimationSettings {
+    /// These settings, with what an autoscaler overrides. The bounds make way for its percentile.
+    pub fn under(&self, tuning: &Tuning) -> Self {
+        let around = |own: Percentiles, target: f64| Percentiles {
+            lower_bound: own.lower_bound.min(target),
+            target,
+            upper_bound: own.upper_bound.max(target),
+        };
+        Self {
+            percentiles: PerResource::from_fn(|each| {
+                let own = self.percentiles[each];
+                tuning.percentile[each].map_or(own, |target| around(own, target))
+            }),
+            margin_fraction: tuning.margin.unwrap_or(self.margin_fraction),
+            pod_floor: PerResource::from_fn(|it| {
+                tuning.pod_floor[it].unwrap_or(self.pod_floor[it])
+            }),
+            ..*self
         }
     }
 }

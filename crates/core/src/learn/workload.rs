@@ -39,6 +39,18 @@ impl WorkloadHistory {
         self.entry(container, settings, now).add_oom(pod, time, used, settings, now)
     }
 
+    /// Like [`Self::add_oom`], for a kill that may have been seen before.
+    pub fn add_oom_once(
+        &mut self,
+        (pod, container): (&str, &str),
+        time: Timestamp,
+        used: i64,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Option<i64> {
+        self.entry(container, settings, now).add_oom_once(pod, time, used, settings, now)
+    }
+
     /// Notes where each stabilised target stands, which starts a cooldown if it has moved.
     /// To be called before each recommendation.
     pub fn observe_published(

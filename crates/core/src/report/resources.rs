@@ -77,7 +77,7 @@ impl Settings {
         now: Timestamp,
     ) -> Result<Report, Refusal> {
         let (mut containers, mut notes) = (Vec::new(), Vec::new());
-        for Container { name, resources } in &target.containers {
+        for Container { name, resources, .. } in &target.containers {
             let mut requests = PerResource::default();
             for resource in Resource::ALL {
                 let Model { window, shape, percentile, factor } = self.models[resource];

@@ -18,7 +18,11 @@ fn ago(seconds: i64) -> Timestamp {
 
 fn container(name: &str, cpu: &str, memory: &str) -> Container {
     let requests = Quantities { cpu: cpu.parse().ok(), memory: memory.parse().ok() };
-    Container { name: name.into(), resources: Requirements { requests, ..Default::default() } }
+    Container {
+        name: name.into(),
+        resources: Requirements { requests, ..Default::default() },
+        ..Default::default()
+    }
 }
 
 /// Twelve healthy pods that request half a core and 1 GiB.

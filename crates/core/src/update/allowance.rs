@@ -1,6 +1,4 @@
-//! How many pods of one controller may be down at once.
-
-use crate::Phase;
+//! How many pods of one controller may be disturbed at once.
 
 /// The pods of one controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,12 +6,27 @@ pub struct Headcount {
     /// How many the controller wants.
     pub desired: u32,
     pub running: u32,
+    /// Those of the running that do their work.
+    pub healthy: u32,
     pub pending: u32,
+}
+
+/// What a workload risks by a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// The pod is down already, or is exempt.
+    Nothing,
+    /// The pod only grows, and goes on running.
+    Growth,
+    /// No working pod is lost, but a workload that is short of them is best left alone.
+    Unrest,
+    /// A working pod may be lost.
+    Pod,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("its controller wants no pods, or has none ready")]
+    #[error("its controller wants no pods")]
     NoneDesired,
     #[error("its controller has {live} live pod(s), and minReplicas is {least}")]
     TooFewReplicas { live: u32, least: u32 },
@@ -26,18 +39,20 @@ pub enum Refusal {
 pub struct Allowance {
     headcount: Headcount,
     tolerated: u32,
-    evicted: u32,
+    disturbed: u32,
+    lost: u32,
 }
 
 impl Allowance {
     /// `tolerance` is the fraction of the desired pods that may be down.
     pub fn new(headcount: Headcount, tolerance: f64) -> Self {
-        Self { headcount, tolerated: (f64::from(headcount.desired) * tolerance) as u32, evicted: 0 }
+        let tolerated = (f64::from(headcount.desired) * tolerance) as u32;
+        Self { headcount, tolerated, disturbed: 0, lost: 0 }
     }
 
-    /// Whether one more pod, in this phase, may be evicted.
-    pub fn check(&self, phase: Phase, min_replicas: u32) -> Result<(), Refusal> {
-        let Headcount { desired, running, pending } = self.headcount;
+    /// Whether there is room for one more step.
+    pub fn check(&self, cost: Cost, min_replicas: u32) -> Result<(), Refusal> {
+        let Headcount { desired, running, healthy, pending } = self.headcount;
         let live = running + pending;
         if live < min_replicas {
             return Err(Refusal::TooFewReplicas { live, least: min_replicas });
@@ -45,17 +60,24 @@ impl Allowance {
         if desired == 0 {
             return Err(Refusal::NoneDesired);
         }
-        let spare = running.saturating_sub(self.evicted) > desired.saturating_sub(self.tolerated);
-        // A tolerance that rounds to nothing still lets a whole, healthy group lose one pod.
-        let first_of_small_group = self.tolerated == 0 && running == desired && self.evicted == 0;
-        if phase == Phase::Pending || spare || first_of_small_group {
-            Ok(())
-        } else {
-            Err(Refusal::Tolerance)
-        }
+        let needed = desired.saturating_sub(self.tolerated);
+        // A tolerance that rounds to nothing still lets a whole, undisturbed group lose one pod.
+        let can_spare_one = |pods: u32, gone: u32| {
+            pods.saturating_sub(gone) > needed
+                || (self.tolerated == 0 && pods == desired && self.disturbed == 0)
+        };
+        let allowed = match cost {
+            Cost::Nothing => true,
+            _ if !can_spare_one(running, self.disturbed) => false,
+            Cost::Growth => true,
+            Cost::Unrest => healthy.saturating_sub(self.lost) >= needed,
+            Cost::Pod => can_spare_one(healthy, self.lost),
+        };
+        if allowed { Ok(()) } else { Err(Refusal::Tolerance) }
     }
 
-    pub fn spend(&mut self, phase: Phase) {
-        self.evicted += u32::from(phase != Phase::Pending);
+    pub fn spend(&mut self, cost: Cost) {
+        self.disturbed += u32::from(cost != Cost::Nothing);
+        self.lost += u32::from(cost == Cost::Pod);
     }
 }

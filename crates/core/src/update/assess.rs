@@ -1,14 +1,19 @@
-//! Whether one pod is far enough from its recommendation to be replaced.
+//! Whether one pod is far enough from its recommendation to be changed.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, iter::zip, slice};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Autoscaler, ContainerRecommendation, ContainerState, Direction, EvictionRequirement,
-    PerResource, Pod, Quantity, Recommendation, Resource,
-    fit::{Surroundings, capped},
+    Autoscaler, ContainerRecommendation, ContainerState, Direction, EvictionRequirement, OomKill,
+    PerResource, Pod, PodSpec, Quantity, Recommendation, Resource, UpdateMode,
+    fit::{Fit, Surroundings, enclose, fit},
 };
+
+/// A quota or node frees a little room all the time. Less than this fraction is not worth taking.
+const LEAST_GAIN_IN_ROOM: f64 = 0.1;
+/// A crash loop's longest back-off, and then some.
+const RESCUE_PERIOD: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct UpdateSettings {
@@ -30,9 +35,9 @@ impl Default for UpdateSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Assessment {
-    /// Why the pod should be replaced, if it should.
+    /// Why the pod should change, if it should.
     pub trigger: Option<Trigger>,
     pub meets_eviction_requirements: bool,
     /// Whether some request is missing or outside its bounds.
@@ -41,19 +46,41 @@ pub struct Assessment {
     pub scale_up: bool,
     /// The distance from requests to targets as a fraction of the requests, summed over resources.
     pub difference: f64,
+    /// What admission would make of the spec that was submitted.
+    pub replacement: Fit,
+    /// Whether that has less than the pod in some resource, only for lack of room.
+    pub squeezed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Trigger {
+    #[error("a container ran out of memory soon after it started")]
     QuickOom,
+    #[error("a container ran out of memory, and is far from its target")]
+    SlowOom,
+    #[error("a container still runs out of memory after a resize")]
+    OomAfterResize,
+    #[error("a request is outside the recommended range")]
     OutOfRange,
+    #[error("it is old, and its requests are far from the target")]
     LongDrift,
+    #[error("its startup boost is over")]
+    BoostOver,
+    #[error("the resize that it waits for is no longer wanted")]
+    Outdated,
+}
+
+impl Trigger {
+    pub fn is_oom(self) -> bool {
+        matches!(self, Self::QuickOom | Self::SlowOom | Self::OomAfterResize)
+    }
 }
 
 impl Assessment {
-    /// Sorts the most urgent first: pods that need more, then by how far off they are.
+    /// Sorts the most urgent first: the OOM-killed, those that need more, the furthest off.
     pub fn by_urgency(&self, other: &Self) -> Ordering {
-        other.scale_up.cmp(&self.scale_up).then(other.difference.total_cmp(&self.difference))
+        let need = |it: &Self| (it.trigger.is_some_and(Trigger::is_oom), it.scale_up);
+        need(other).cmp(&need(self)).then(other.difference.total_cmp(&self.difference))
     }
 }
 
@@ -66,7 +93,21 @@ pub fn assess(
     settings: &UpdateSettings,
     now: Timestamp,
 ) -> Assessment {
-    let capped = capped(&pod.submitted, recommendation, autoscaler, surroundings);
+    assess_as((pod, &pod.submitted), recommendation, autoscaler, surroundings, settings, now)
+}
+
+/// Compares the pod with the fit of `spec`.
+pub(super) fn assess_as(
+    (pod, spec): (&Pod, &PodSpec),
+    recommendation: &Recommendation,
+    autoscaler: &Autoscaler,
+    surroundings: &Surroundings,
+    settings: &UpdateSettings,
+    now: Timestamp,
+) -> Assessment {
+    let replacement = fit(spec, recommendation, autoscaler, surroundings);
+    let mut capped = enclose(&replacement, spec, recommendation, autoscaler, surroundings);
+    let squeezed = settle_for_the_room(&mut capped, (pod, spec), &replacement);
     let containers: Vec<Comparison<'_>> = (capped.containers.iter())
         .filter(|wanted| wanted.target.present().next().is_some())
         .filter_map(|wanted| Some(Comparison { actual: pod.container(&wanted.name)?, wanted }))
@@ -74,23 +115,19 @@ pub fn assess(
 
     let outside = containers.iter().any(Comparison::outside);
     let difference = difference(&containers);
-    let quick_oom = autoscaler.quick_oom.unwrap_or(settings.quick_oom);
-    let killed_quickly =
-        || containers.iter().filter(|container| container.killed_within(quick_oom));
     let old = pod
         .started_at
         .is_some_and(|start| now.duration_since(start) >= settings.lifetime_threshold);
-    let would_differ = containers.iter().any(Comparison::would_differ);
-
-    let trigger = if !would_differ {
-        None
-    } else if killed_quickly().any(|container| container.needs_more(Resource::Memory)) {
-        Some(Trigger::QuickOom)
-    } else if outside {
-        Some(Trigger::OutOfRange)
-    } else {
-        (old && difference >= settings.difference_threshold).then_some(Trigger::LongDrift)
-    };
+    let after_oom = containers.iter().filter_map(|container| {
+        container.after_oom(pod.unanswered_kill(container.actual)?, pod, old, autoscaler, settings)
+    });
+    let drifted = old && difference >= settings.difference_threshold;
+    let trigger =
+        after_oom.max_by_key(|&trigger| trigger == Trigger::OomAfterResize).or_else(|| {
+            let trigger = if outside { Trigger::OutOfRange } else { Trigger::LongDrift };
+            ((outside || drifted) && containers.iter().any(Comparison::would_differ))
+                .then_some(trigger)
+        });
     let requirements = &autoscaler.eviction_requirements;
     Assessment {
         trigger,
@@ -102,7 +139,38 @@ pub fn assess(
             .iter()
             .any(|each| Resource::ALL.into_iter().any(|kind| each.needs_more(kind))),
         difference,
+        replacement,
+        squeezed,
     }
+}
+
+/// Where room holds a target back to about what the pod has, makes that the target.
+/// Returns whether it holds any further back than that.
+fn settle_for_the_room(
+    capped: &mut Recommendation,
+    (pod, spec): (&Pod, &PodSpec),
+    replacement: &Fit,
+) -> bool {
+    let mut squeezed = false;
+    for (container, sizings) in zip(&spec.containers, &replacement.containers) {
+        for resource in Resource::ALL.into_iter().filter(|&each| sizings[each].lacks_room()) {
+            let present =
+                pod.container(&container.name).and_then(|it| it.requests.amounts()[resource]);
+            let entry = capped.containers.iter_mut().find(|entry| entry.name == container.name);
+            let (Some(present), Some(room), Some(entry)) =
+                (present, sizings[resource].request, entry)
+            else {
+                continue;
+            };
+            let gain = (room - present) as f64 / present.max(1) as f64;
+            if gain.abs() < LEAST_GAIN_IN_ROOM {
+                entry.target[resource] = Some(present);
+                (entry.lower_bound[resource], entry.upper_bound[resource]) = (None, None);
+            }
+            squeezed |= gain <= -LEAST_GAIN_IN_ROOM;
+        }
+    }
+    squeezed
 }
 
 struct Comparison<'a> {
@@ -140,11 +208,34 @@ impl Comparison<'_> {
         })
     }
 
-    fn killed_within(&self, threshold: SignedDuration) -> bool {
-        self.actual
-            .last_oom
-            .and_then(|kill| kill.lifetime())
-            .is_some_and(|lifetime| lifetime < threshold)
+    /// The container is judged alone, or a large neighbour would hide its need.
+    fn after_oom(
+        &self,
+        kill: OomKill,
+        pod: &Pod,
+        old: bool,
+        autoscaler: &Autoscaler,
+        settings: &UpdateSettings,
+    ) -> Option<Trigger> {
+        let quick = kill.came_within(autoscaler.quick_oom.unwrap_or(settings.quick_oom));
+        let rescued_in_vain =
+            pod.last_resize.zip(kill.started_at).is_some_and(|(resize, start)| {
+                let since = start.duration_since(resize.at);
+                let was_a_rescue = resize
+                    .answered_kill
+                    .is_some_and(|it| resize.at.duration_since(it) < RESCUE_PERIOD);
+                was_a_rescue && since.is_positive() && since < RESCUE_PERIOD
+            });
+        let far = || difference(slice::from_ref(self)) >= settings.difference_threshold;
+        match self.movement(Resource::Memory)? {
+            Ordering::Less => None,
+            _ if quick && rescued_in_vain && autoscaler.mode == UpdateMode::InPlaceOrRecreate => {
+                Some(Trigger::OomAfterResize)
+            }
+            Ordering::Equal => None,
+            Ordering::Greater if quick => Some(Trigger::QuickOom),
+            Ordering::Greater => (old && far()).then_some(Trigger::SlowOom),
+        }
     }
 
     fn meets(&self, requirements: &[EvictionRequirement]) -> bool {

@@ -86,19 +86,18 @@ pub(crate) fn pod(resource: Resource, request: i64, started_at: Timestamp) -> Po
     let resources = Requirements { requests: requesting(FIRST_REQUEST), ..Requirements::default() };
     Pod {
         submitted: PodSpec {
-            containers: vec![Container { name: "app".into(), resources }],
+            containers: vec![Container { name: "app".into(), resources, ..Container::default() }],
             ..PodSpec::default()
         },
         containers: vec![ContainerState {
             name: "app".into(),
             requests: requesting(request),
-            memory_limit: None,
-            last_oom: None,
-            failing: false,
+            ..ContainerState::default()
         }],
         phase: Phase::Running,
         started_at: Some(started_at),
         ready: READY,
+        ..Pod::default()
     }
 }
 

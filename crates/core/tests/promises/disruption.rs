@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use plimsoll_core::{
-    ContainerState, OomKill, Phase, Pod,
+    ContainerState, OomKill, Pod,
     fit::capped,
-    update::{Allowance, Headcount, UpdateSettings, assess},
+    update::{Allowance, Cost, Headcount, UpdateSettings, assess},
 };
 use proptest::prelude::*;
 
@@ -21,10 +21,11 @@ proptest! {
         let long_ago = Some(Timestamp::UNIX_EPOCH);
         let containers = scenario.patched().into_iter().enumerate().map(|(index, (request, _))| ContainerState {
             name: index.to_string(),
-            requests: cpu(request), memory_limit: None, failing: false,
+            requests: cpu(request),
             last_oom: Some(OomKill { started_at: long_ago, finished_at: long_ago }),
+            ..ContainerState::default()
         });
-        let pod = Pod { submitted: scenario.spec(), containers: containers.collect(), phase: Phase::Running, started_at: long_ago, ready: None };
+        let pod = Pod { submitted: scenario.spec(), containers: containers.collect(), started_at: long_ago, ..Pod::default() };
         let (recommendation, autoscaler, surroundings) = (scenario.recommendation(), scenario.autoscaler(), scenario.surroundings());
         let eager = UpdateSettings { difference_threshold: 0.0, ..UpdateSettings::default() };
         let assessment = assess(&pod, &recommendation, &autoscaler, &surroundings, &eager, Timestamp::MAX);
@@ -38,10 +39,10 @@ proptest! {
     #[test]
     fn evictions_stop_at_the_tolerance(desired in 0..30_u32, running in 0..35_u32, percent in 0..=100_u32, least in 0..4_u32) {
         let tolerance = f64::from(percent) / 100.0;
-        let mut allowance = Allowance::new(Headcount { desired, running, pending: 0 }, tolerance);
+        let mut allowance = Allowance::new(Headcount { desired, running, healthy: running, pending: 0 }, tolerance);
         let mut evicted = 0;
-        while allowance.check(Phase::Running, least).is_ok() {
-            allowance.spend(Phase::Running);
+        while allowance.check(Cost::Pod, least).is_ok() {
+            allowance.spend(Cost::Pod);
             evicted += 1;
         }
         let may_be_down = (f64::from(desired) * tolerance) as u32;

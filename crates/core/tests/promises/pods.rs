@@ -1,8 +1,8 @@
 //! Generated pods with policies, recommendations, and LimitRanges that they just meet.
 
 use plimsoll_core::{
-    Amounts, Autoscaler, Container, ContainerPolicy, ContainerRecommendation, Format,
-    InitContainer, PodSpec, Quantities, Quantity, Recommendation, Requirements,
+    Amounts, Autoscaler, Container, ContainerPolicy, ContainerRecommendation, Format, PodSpec,
+    Quantities, Quantity, Recommendation, Requirements, Role,
     fit::{Bounds, Fit, Surroundings, fit},
 };
 use proptest::{collection::vec, option, prelude::*};
@@ -164,23 +164,18 @@ impl Scenario {
     pub(crate) fn spec(&self) -> PodSpec {
         let resources =
             |(request, limit): Values| Requirements { requests: cpu(request), limits: cpu(limit) };
-        let container = |(index, values): (usize, Values)| Container {
-            name: index.to_string(),
+        let container = |name: String, role, values| Container {
+            name,
+            role,
             resources: resources(values),
+            ..Container::default()
         };
-        PodSpec {
-            containers: self.submitted().into_iter().enumerate().map(container).collect(),
-            init_containers: self
-                .init
-                .iter()
-                .map(|&(values, sidecar)| InitContainer {
-                    name: "init".into(),
-                    sidecar,
-                    resources: resources(values),
-                })
-                .collect(),
-            resources: None,
-        }
+        let main = (self.submitted().into_iter().enumerate())
+            .map(|(index, values)| container(index.to_string(), Role::Main, values));
+        let init = self.init.map(|(values, sidecar)| {
+            container("init".into(), if sidecar { Role::Sidecar } else { Role::Init }, values)
+        });
+        PodSpec { containers: main.chain(init).collect(), ..PodSpec::default() }
     }
 
     pub(crate) fn autoscaler(&self) -> Autoscaler {

@@ -26,7 +26,6 @@ pub(super) fn translate(
         "spec.updatePolicy.updateMode",
         "is required when updatePolicy is given",
     );
-    check.boost("spec", spec.startup_boost.as_ref());
     let update = spec.update_policy.clone().unwrap_or_default();
     Autoscaler {
         mode: update.update_mode.map(update_mode).unwrap_or_default(),
@@ -47,6 +46,7 @@ pub(super) fn translate(
             .container_policies()
             .map(|(path, policy)| check.policy(&path, policy))
             .collect(),
+        boost: check.boost("spec", spec.startup_boost.as_ref()),
         ..common
     }
 }
@@ -75,7 +75,7 @@ fn eviction_requirement(requirement: &spec::EvictionRequirement) -> EvictionRequ
 /// The gate and the path of each field that is set although its gate is off.
 pub(super) fn closed_gates(spec: &Spec, gates: FeatureGates) -> Vec<(&'static str, String)> {
     let per_vpa = ("PerVPAConfig", gates.per_vpa_config);
-    let boost = ("CPUStartupBoost", false);
+    let boost = ("CPUStartupBoost", gates.cpu_startup_boost);
     let mut closed = Vec::new();
     let mut check = |(gate, open): (&'static str, bool), parent: &str, field: &str, set: bool| {
         if set && !open {

@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use plimsoll_core::learn::SavedHistory;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::Labels;
+use crate::{Labels, versioned};
 use effective_state::EffectiveState;
 use open_peaks::OpenPeaks;
 use replica_history::ReplicaHistory;
@@ -19,13 +19,10 @@ use replica_history::ReplicaHistory;
 const OPEN_PEAKS: &str = "plimsoll.dev/open-peaks";
 const EFFECTIVE_STATE: &str = "plimsoll.dev/effective-state";
 const REPLICA_HISTORY: &str = "plimsoll.dev/replica-history";
-/// All three are at their first version.
-const VERSION: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Stamped<T> {
-    version: u32,
     /// The status's own. If the two differ, a recommender that ignores the annotation wrote last.
     last_update_time: Time,
     #[serde(flatten)]
@@ -34,7 +31,7 @@ struct Stamped<T> {
 
 pub(super) fn write(saved: &SavedHistory, now: Timestamp) -> BTreeMap<&'static str, String> {
     let each = [
-        (OPEN_PEAKS, stamp(Some(OpenPeaks::new(&saved.open_windows)), now)),
+        (OPEN_PEAKS, stamp(Some(OpenPeaks::new(&saved.open_windows, &saved.kills)), now)),
         (EFFECTIVE_STATE, stamp(saved.effective.as_ref().map(EffectiveState::from), now)),
         (REPLICA_HISTORY, stamp(saved.replicas.as_ref().map(ReplicaHistory::from), now)),
     ];
@@ -44,19 +41,17 @@ pub(super) fn write(saved: &SavedHistory, now: Timestamp) -> BTreeMap<&'static s
 /// Passes over an annotation that is unreadable, of another version, or older than the status.
 pub(super) fn read(annotations: &Labels, status_written: Timestamp, saved: &mut SavedHistory) {
     let get = |key| annotations.get(key).map(|json| (json.as_str(), status_written));
-    saved.open_windows =
-        get(OPEN_PEAKS).and_then(open).map(OpenPeaks::into_windows).unwrap_or_default();
+    (saved.open_windows, saved.kills) =
+        get(OPEN_PEAKS).and_then(open).map(OpenPeaks::into_parts).unwrap_or_default();
     saved.effective = get(EFFECTIVE_STATE).and_then(open::<EffectiveState>).map(Into::into);
     saved.replicas = get(REPLICA_HISTORY).and_then(open::<ReplicaHistory>).map(Into::into);
 }
 
 fn stamp<T: Serialize>(body: Option<T>, now: Timestamp) -> Option<String> {
-    serde_json::to_string(&Stamped { version: VERSION, last_update_time: Time(now), body: body? })
-        .ok()
+    versioned::write(Stamped { last_update_time: Time(now), body: body? })
 }
 
 fn open<T: DeserializeOwned>((json, status_written): (&str, Timestamp)) -> Option<T> {
-    let stamped: Stamped<T> = serde_json::from_str(json).ok()?;
-    (stamped.version == VERSION && stamped.last_update_time.0 == status_written)
-        .then_some(stamped.body)
+    let stamped: Stamped<T> = versioned::read(json)?;
+    (stamped.last_update_time.0 == status_written).then_some(stamped.body)
 }

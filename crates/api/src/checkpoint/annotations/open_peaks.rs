@@ -1,9 +1,9 @@
-//! The peaks of open memory windows.
+//! The peaks of open memory windows, and the OOM kills that are counted in them.
 
 use std::cmp::Reverse;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use plimsoll_core::learn::PeakWindow;
+use plimsoll_core::learn::{Kill, Kills, PeakWindow};
 use serde::{Deserialize, Serialize};
 
 /// Leaves room within the 256 KiB that annotations may take, even with the longest pod names.
@@ -12,6 +12,17 @@ const MOST_PEAKS: usize = 500;
 #[derive(Deserialize, Serialize)]
 pub(super) struct OpenPeaks {
     peaks: Vec<Peak>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    kills: Vec<KillRecord>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct KillRecord {
+    pod: String,
+    at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    loop_need: Option<i64>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -25,7 +36,7 @@ struct Peak {
 
 impl OpenPeaks {
     /// Of too many peaks the highest are kept, which errs towards more memory.
-    pub(super) fn new(windows: &[(String, PeakWindow)]) -> Self {
+    pub(super) fn new(windows: &[(String, PeakWindow)], kills: &Kills) -> Self {
         let mut windows: Vec<_> = windows.iter().collect();
         windows.sort_by_key(|(_, window)| Reverse(window.peak()));
         let peaks = windows.into_iter().take(MOST_PEAKS).map(|(pod, window)| Peak {
@@ -34,16 +45,25 @@ impl OpenPeaks {
             usage: window.usage,
             oom_bump: window.oom_bump,
         });
-        Self { peaks: peaks.collect() }
+        let kills = kills.iter().map(|(pod, Kill { at, loop_need })| KillRecord {
+            pod: pod.to_owned(),
+            at: Time(at),
+            loop_need,
+        });
+        Self { peaks: peaks.collect(), kills: kills.collect() }
     }
 
-    pub(super) fn into_windows(self) -> Vec<(String, PeakWindow)> {
+    pub(super) fn into_parts(self) -> (Vec<(String, PeakWindow)>, Kills) {
+        let mut kills = Kills::default();
+        kills.extend(
+            self.kills.iter().map(|it| (&*it.pod, Kill { at: it.at.0, loop_need: it.loop_need })),
+        );
         let window = |peak: Peak| {
             (
                 peak.pod,
                 PeakWindow { end: peak.window_end.0, usage: peak.usage, oom_bump: peak.oom_bump },
             )
         };
-        self.peaks.into_iter().map(window).collect()
+        (self.peaks.into_iter().map(window).collect(), kills)
     }
 }

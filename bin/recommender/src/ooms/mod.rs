@@ -1,6 +1,12 @@
-//! Notices containers that ran out of memory, and keeps the news until the next pass.
+//! Notices containers that ran out of memory, and keeps the news until it is counted.
 
-use std::{collections::VecDeque, sync::Arc};
+mod count;
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
@@ -8,29 +14,34 @@ use kube::core::ApiResource;
 use parking_lot::Mutex;
 use plimsoll_api::{Labels, Owner, pod::KnownPod};
 use plimsoll_cluster::cache::{Store, Watches};
-use plimsoll_core::{ContainerState, Quantity, Resource};
+use plimsoll_core::{ContainerState, Quantity, Requirements, Resource, Role};
+use tokio::sync::Notify;
 
-/// A pod's status shows its last kill for ever. On first sight of a pod, only a kill this recent
-/// is news; counting one again does no harm, since a window keeps just its peak.
+pub(crate) use count::Tally;
+
+/// For this long, a kill waits for its pod's owners to be readable.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
+/// Lets kills that come together be published together.
+const GATHERING: Duration = Duration::from_millis(200);
 /// Bounds what a replica collects while it waits to lead.
 const MOST_WAITING: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Oom {
-    pub(crate) namespace: String,
-    pub(crate) pod: String,
-    pub(crate) container: String,
-    pub(crate) time: Timestamp,
+struct Oom {
+    namespace: String,
+    pod: String,
+    container: String,
+    role: Role,
+    time: Timestamp,
     /// In bytes.
-    pub(crate) used: i64,
-    pub(crate) limit: Option<i64>,
+    used: i64,
+    limit: Option<i64>,
     /// What leads to the pod's autoscalers, should the pod be gone by the next pass.
-    pub(crate) lineage: Option<(Owner, Labels)>,
+    lineage: Option<(Owner, Labels)>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Inbox(Arc<Mutex<VecDeque<Oom>>>);
+pub(crate) struct Inbox(Arc<Mutex<VecDeque<Oom>>>, Arc<Notify>);
 
 impl Inbox {
     pub(crate) fn observe_pod(&self, pod: &KnownPod, previous: Option<&KnownPod>) {
@@ -45,7 +56,7 @@ impl Inbox {
             resource,
             "reason=Evicted,involvedObject.kind=Pod",
             move |event: Event, arrival| {
-                if !arrival.in_first_list && arrival.previous.is_none() {
+                if arrival.previous.is_none() {
                     inbox.extend(evictions(&event).unwrap_or_default());
                 }
                 Some(())
@@ -53,33 +64,43 @@ impl Inbox {
         );
     }
 
-    pub(crate) fn extend(&self, ooms: Vec<Oom>) {
+    fn extend(&self, ooms: Vec<Oom>) {
         let mut waiting = self.0.lock();
         waiting.extend(ooms);
         let excess = waiting.len().saturating_sub(MOST_WAITING);
         waiting.drain(..excess);
+        if !waiting.is_empty() {
+            self.1.notify_one();
+        }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// Returns once there is a kill to count.
+    pub(crate) async fn filled(&self) {
+        while self.len() == 0 {
+            self.1.notified().await;
+        }
+        tokio::time::sleep(GATHERING).await;
+    }
+
+    pub(crate) fn namespaces(&self) -> BTreeSet<String> {
+        self.0.lock().iter().map(|oom| oom.namespace.clone()).collect()
+    }
+
+    fn len(&self) -> usize {
         self.0.lock().len()
     }
 
-    pub(crate) fn first(&self) -> Option<Oom> {
+    fn first(&self) -> Option<Oom> {
         self.0.lock().front().cloned()
     }
 
-    pub(crate) fn remove_first(&self) {
+    fn remove_first(&self) {
         self.0.lock().pop_front();
-    }
-
-    /// Drops what the leader before has already counted.
-    pub(crate) fn keep_recent(&self, now: Timestamp) {
-        self.0.lock().retain(|oom| oom.is_recent(now));
     }
 }
 
 impl Oom {
-    pub(crate) fn is_recent(&self, now: Timestamp) -> bool {
+    fn is_recent(&self, now: Timestamp) -> bool {
         now.duration_since(self.time) <= RECENT
     }
 }
@@ -91,17 +112,32 @@ fn kills(pod: &KnownPod, previous: Option<&KnownPod>, now: Timestamp) -> Vec<Oom
         let kill = container
             .last_oom
             .filter(|&kill| before.is_none_or(|before| before.last_oom != Some(kill)))?;
-        let oom = Oom {
+        // Only the version before can date a kill that has no time.
+        let time = kill.finished_at.or(before.map(|_| now))?;
+        // The container died with what it had then, which a resize may since have changed.
+        let resized_since = pod.state.last_resize.is_some_and(|resize| resize.at >= time);
+        let then = match (before, pod.state.submitted.container(&container.name)) {
+            (None, Some(submitted)) if resized_since => submitted.resources,
+            _ => {
+                let ContainerState { requests, limits, .. } = *before.unwrap_or(container);
+                Requirements { requests, limits }
+            }
+        };
+        Some(Oom {
             namespace: pod.namespace.clone(),
             pod: pod.name.clone(),
             container: container.name.clone(),
-            time: kill.finished_at.unwrap_or(now),
-            // The container died with the request it had then, which a resize may since have changed.
-            used: before.unwrap_or(container).requests.amounts().memory.unwrap_or(0),
-            limit: before.unwrap_or(container).memory_limit,
+            role: container.role,
+            time,
+            used: then
+                .requests
+                .amounts()
+                .memory
+                .min(before.unwrap_or(container).requests.amounts().memory)
+                .unwrap_or(0),
+            limit: then.limits.amounts().memory,
             lineage: pod.controller.clone().map(|controller| (controller, pod.labels.clone())),
-        };
-        (before.is_some() || oom.is_recent(now)).then_some(oom)
+        })
     };
     pod.state.containers.iter().filter_map(kill).collect()
 }
@@ -129,6 +165,7 @@ fn evictions(event: &Event) -> Option<Vec<Oom>> {
                 .or(event.metadata.namespace.clone())?,
             pod: event.involved_object.name.clone()?,
             container: containers[index].to_owned(),
+            role: Role::Main,
             time: event.metadata.creation_timestamp.as_ref()?.0,
             used: Resource::Memory.amount(usages[index].parse::<Quantity>().ok()?),
             limit: None,
@@ -180,9 +217,28 @@ mod tests {
     }
 
     #[test]
-    fn an_old_kill_on_a_newly_seen_pod_is_no_news() {
-        assert_eq!(count(&pod(json!({ "lastState": killed("2026-01-01T11:59:00Z") })), None), 1);
-        assert_eq!(count(&pod(json!({ "lastState": killed("2026-01-01T09:00:00Z") })), None), 0);
+    fn a_kill_that_is_first_seen_after_its_rescue_does_not_build_on_the_new_size() {
+        let annotations = json!({
+            "plimsoll.dev/original-resources": r#"{"app":{"requests":{"memory":"100Mi"}}}"#,
+            "plimsoll.dev/last-resize": r#"{"version":1,"at":"2026-01-01T09:00:02Z"}"#,
+        });
+        let object = json!({
+            "metadata": { "annotations": annotations },
+            "spec": { "containers": [{ "name": "app", "resources": { "requests": { "memory": "250Mi" } } }] },
+            "status": { "containerStatuses": [{ "name": "app", "lastState": killed("2026-01-01T09:00:00Z") }] },
+        });
+        let pod = serde_json::from_value::<PodObject>(object).unwrap().into_known();
+        assert_eq!(kills(&pod, None, NOW.parse().unwrap())[0].used, 100 << 20);
+    }
+
+    #[test]
+    fn a_container_too_small_to_start_counts_as_killed() {
+        let failed = |message| {
+            let end = json!({ "reason": "StartError", "message": message, "finishedAt": NOW });
+            count(&pod(json!({ "state": { "terminated": end } })), None)
+        };
+        assert_eq!(failed("container init was OOM-killed (memory limit too low?)"), 1);
+        assert_eq!(failed("no such file or directory"), 0);
     }
 
     #[test]

@@ -1,0 +1,54 @@
+//! The pods that have just been OOM-killed, and so should not wait for the next pass.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use plimsoll_api::pod::KnownPod;
+use tokio::sync::Notify;
+
+/// Time for the recommender to answer the kill, and for admission to hear of that.
+const PACE: Duration = Duration::from_secs(1);
+/// A pod that has not been helped by then is left to the passes, or to its next kill.
+const URGENT_FOR: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Default)]
+pub(crate) struct Emergencies(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// By namespace and name, when the kill was seen.
+    pods: Mutex<HashMap<(String, String), Instant>>,
+    arrived: Notify,
+}
+
+impl Emergencies {
+    pub(crate) fn observe(&self, pod: &KnownPod, previous: Option<&KnownPod>) {
+        if pod.state.last_kill() > previous.and_then(|previous| previous.state.last_kill()) {
+            let mut pods = self.0.pods.lock();
+            if pods.len() == pods.capacity() {
+                pods.retain(|_, seen| seen.elapsed() < URGENT_FOR);
+            }
+            pods.insert((pod.namespace.clone(), pod.name.clone()), Instant::now());
+            self.0.arrived.notify_one();
+        }
+    }
+
+    /// Returns when it is time to look at them.
+    pub(crate) async fn due(&self) {
+        while self.pods().is_empty() {
+            self.0.arrived.notified().await;
+        }
+        tokio::time::sleep(PACE).await;
+    }
+
+    /// Their namespaces and names.
+    pub(crate) fn pods(&self) -> Vec<(String, String)> {
+        let mut pods = self.0.pods.lock();
+        pods.retain(|_, seen| seen.elapsed() < URGENT_FOR);
+        pods.keys().cloned().collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! The patches of an in-place resize, in the order in which they are sent.
+//!
+//! Each names the pod's UID, so a new pod of the same name refuses it.
+
+use jiff::Timestamp;
+use plimsoll_core::update::Resize;
+use serde_json::{Value, json};
+
+use super::{
+    KnownPod, ORIGINAL_RESOURCES,
+    annotations::{BOOST_PREFIX, LAST_RESIZE, ResizeRecord},
+    list_of, original_resources,
+};
+use crate::{quantity::ResourcesObject, versioned};
+
+impl KnownPod {
+    /// A merge patch that records the resources which limits keep the ratio of, if none does yet.
+    pub fn before_resize(&self) -> Option<Value> {
+        (!self.has_originals).then(|| {
+            self.annotating(
+                json!({ ORIGINAL_RESOURCES: original_resources(&self.state.submitted) }),
+            )
+        })
+    }
+
+    /// A strategic merge patch for the subresource `resize`, unless no value changes.
+    pub fn resize_patch(&self, resize: &Resize) -> Option<Value> {
+        let mut spec = Value::Null;
+        for list in ["containers", "initContainers"] {
+            let listed = resize.containers.iter().filter(|each| list_of(each.role) == list);
+            let entries: Vec<Value> = listed
+                .map(|each| json!({ "name": each.name, "resources": ResourcesObject::from(each.resources) }))
+                .collect();
+            if !entries.is_empty() {
+                spec[list] = entries.into();
+            }
+        }
+        (!spec.is_null()).then(|| json!({ "metadata": { "uid": self.uid }, "spec": spec }))
+    }
+
+    /// A merge patch that records the resize. It `answers` the OOM kills that the pod shows, or not.
+    pub fn after_resize(&self, resize: &Resize, answers: bool, now: Timestamp) -> Value {
+        let before = self.state.last_resize.and_then(|last| last.answered_kill);
+        let answered_kill = if answers { self.state.last_kill().max(before) } else { before };
+        let mut annotations = json!({
+            "vpaInPlaceUpdated": "true",
+            LAST_RESIZE: versioned::write(ResizeRecord { at: now, answered_kill }),
+        });
+        for container in &resize.ends_boosts {
+            annotations[format!("{BOOST_PREFIX}{container}")] = Value::Null;
+        }
+        self.annotating(annotations)
+    }
+
+    fn annotating(&self, annotations: Value) -> Value {
+        json!({ "metadata": { "uid": self.uid, "annotations": annotations } })
+    }
+}

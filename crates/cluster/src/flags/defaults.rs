@@ -1,0 +1,46 @@
+//! A flag `--default-<name>` for each annotation `plimsoll.dev/<name>`.
+
+use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches, error::ErrorKind};
+use plimsoll_api::autoscaler::{KNOBS, Knob, tune};
+use plimsoll_core::Tuning;
+
+#[derive(Clone, Debug, Default)]
+pub struct DefaultFlags(pub Tuning);
+
+fn flag(knob: &Knob) -> String {
+    format!("default-{}", knob.name)
+}
+
+impl Args for DefaultFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(KNOBS.iter().map(|knob| {
+            // Clap wants names that live for ever, and this runs once.
+            let name: &'static str = flag(knob).leak();
+            (Arg::new(name).long(name).value_name("VALUE").help(knob.help)).help_heading(
+                "Defaults of the plimsoll.dev/ annotations; give all components the same",
+            )
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for DefaultFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
+        let given = |knob: &Knob| matches.get_one::<String>(&flag(knob)).map(String::as_str);
+        match tune(&Tuning::default(), given) {
+            (tuning, faults) if faults.is_empty() => Ok(Self(tuning)),
+            (_, faults) => {
+                let lines =
+                    faults.iter().map(|(name, fault)| format!("--default-{name} {fault}\n"));
+                Err(Error::raw(ErrorKind::ValueValidation, lines.collect::<String>()))
+            }
+        }
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}

@@ -1,0 +1,149 @@
+//! What the updater would do to each autoscaler's pods. Gathers the facts; core decides.
+
+mod recent;
+mod workload;
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_api::{autoscaler::StoredAutoscaler, pod::KnownPod, workload::BuiltinKind};
+use plimsoll_core::{
+    Phase,
+    update::{Allowance, BreakerSettings, Headcount, Rules},
+};
+
+use crate::cache::{Cache, Constraints, PodGroup, Pods};
+pub use recent::Recent;
+use workload::{Governed, Group};
+pub use workload::{PodPlan, WorkloadPlan};
+
+/// The updater's flags, as far as they decide anything.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    pub rules: Rules,
+    pub tolerance: f64,
+    pub rest_after_scaling: SignedDuration,
+    pub breaker: BreakerSettings,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            rules: Rules::default(),
+            tolerance: 0.5,
+            rest_after_scaling: SignedDuration::from_mins(1),
+            breaker: BreakerSettings {
+                first_pause: SignedDuration::from_mins(5),
+                patience: SignedDuration::from_mins(10),
+                soak: SignedDuration::from_secs(30),
+            },
+        }
+    }
+}
+
+pub struct Planner {
+    pub cache: Arc<Cache>,
+    pub pods: Arc<Pods>,
+    pub constraints: Constraints,
+    pub policy: Policy,
+    pub recent: Recent,
+}
+
+/// An autoscaler and its pods, before they are judged.
+pub struct Survey {
+    pub autoscaler: Arc<StoredAutoscaler>,
+    pods: Vec<Governed>,
+    groups: Vec<Group>,
+}
+
+impl Planner {
+    /// The autoscalers in these namespaces that size some pod, or that the updater has left a mark on.
+    pub async fn survey(&self, wanted: impl Fn(&str) -> bool) -> Vec<Survey> {
+        let mut surveys = HashMap::<String, Survey>::new();
+        for group in self.cache.claimed_groups(&self.pods, &wanted).await {
+            let staying = group.pods.iter().filter(|pod| self.stays(pod));
+            let Some(counted) = self.count(&group, &staying.clone().collect::<Vec<_>>()) else {
+                continue;
+            };
+            for pod in staying {
+                let Some((stored, _)) = group.claims.governing(&pod.labels) else { continue };
+                let survey =
+                    surveys.entry(stored.uid.clone()).or_insert_with(|| Survey::of(stored));
+                if survey.groups.last().is_none_or(|last| last.controller != counted.controller) {
+                    survey
+                        .groups
+                        .push(Group { target: group.claims.target_of(stored), ..counted.clone() });
+                }
+                survey.pods.push(Governed { pod: Arc::clone(pod), group: survey.groups.len() - 1 });
+            }
+        }
+        let autoscalers = self.cache.autoscalers().all();
+        for stored in autoscalers.filter(|it| it.has_update_state() && wanted(&it.namespace)) {
+            surveys.entry(stored.uid.clone()).or_insert_with(|| Survey::of(&stored));
+        }
+        surveys.into_values().collect()
+    }
+
+    pub fn plan(&self, survey: Survey, now: Timestamp) -> WorkloadPlan {
+        WorkloadPlan::new(survey, self, now)
+    }
+
+    /// Forgets what the caches have caught up with.
+    pub fn tidy(&mut self) {
+        let pods = &self.pods;
+        self.recent.tidy(self.cache.autoscalers(), |pod| current(pods, pod).is_some());
+    }
+
+    /// The latest version of a pod, unless it is gone or going.
+    pub fn current(&self, pod: &KnownPod) -> Option<Arc<KnownPod>> {
+        current(&self.pods, pod)
+    }
+
+    fn stays(&self, pod: &KnownPod) -> bool {
+        is_alive(pod) && !self.recent.has_evicted(pod)
+    }
+
+    fn count(&self, group: &PodGroup, staying: &[&Arc<KnownPod>]) -> Option<Group> {
+        let (first, controller) = (staying.first()?, staying.first()?.controller.clone()?);
+        let placed = || staying.iter().filter(|pod| pod.node.is_some()).map(|pod| &pod.state);
+        let in_phase = |phase| placed().filter(|pod| pod.phase == phase).count() as u32;
+        // A controller that names no count, or whose count is only cached, wants at least the pods it has.
+        let desired = match group.claims.desired {
+            Some(desired) if BuiltinKind::of(&controller.workload).is_some() => desired,
+            cached => {
+                cached.unwrap_or(0).max(group.pods.len() as u32).max(self.recent.size_before(first))
+            }
+        };
+        let headcount = Headcount {
+            desired,
+            running: in_phase(Phase::Running),
+            healthy: placed().filter(|pod| pod.is_healthy()).count() as u32,
+            pending: in_phase(Phase::Pending),
+        };
+        Some(Group {
+            controller,
+            target: None,
+            desired,
+            missing: group.claims.desired.unwrap_or(0).saturating_sub(staying.len() as u32),
+            allowance: Allowance::new(headcount, self.policy.tolerance),
+        })
+    }
+}
+
+impl Survey {
+    fn of(stored: &Arc<StoredAutoscaler>) -> Self {
+        Self { autoscaler: Arc::clone(stored), pods: Vec::new(), groups: Vec::new() }
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &KnownPod> {
+        self.pods.iter().map(|governed| &*governed.pod)
+    }
+}
+
+fn is_alive(pod: &KnownPod) -> bool {
+    matches!(pod.state.phase, Phase::Pending | Phase::Running)
+}
+
+fn current(pods: &Pods, pod: &KnownPod) -> Option<Arc<KnownPod>> {
+    pods.get(&pod.namespace, &pod.name).filter(|now| now.uid == pod.uid && is_alive(now))
+}

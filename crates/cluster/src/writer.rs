@@ -1,0 +1,71 @@
+//! Writes autoscalers' statuses, and the components' notes on them.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Api, Client,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use plimsoll_api::autoscaler::StoredAutoscaler;
+use serde_json::Value;
+use tracing::{debug, warn};
+
+use crate::{cache::Cache, describe, status_code};
+
+/// Time for the watch to bring the write that came first.
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+const RETRIES: usize = 3;
+
+#[derive(Clone)]
+pub struct AutoscalerWriter {
+    pub client: Client,
+    pub cache: Arc<Cache>,
+}
+
+impl AutoscalerWriter {
+    /// Like [`Self::try_write`], with a failure logged.
+    pub async fn write(
+        &self,
+        stored: &StoredAutoscaler,
+        patch: impl Fn(&StoredAutoscaler) -> Option<Value>,
+    ) {
+        if let Err(error) = self.try_write(stored, patch).await {
+            let (namespace, autoscaler) = (&stored.namespace, &stored.name);
+            warn!(namespace, autoscaler, error = describe(&error), "cannot write the status");
+        }
+    }
+
+    /// Sends the merge patch that `patch` makes of the autoscaler's latest version, if any.
+    ///
+    /// Several tasks and components write their own parts of one object, so a conflict is tried
+    /// again. One that lasts, like a change of the spec, is left to the next pass.
+    pub async fn try_write(
+        &self,
+        stored: &StoredAutoscaler,
+        patch: impl Fn(&StoredAutoscaler) -> Option<Value>,
+    ) -> kube::Result<()> {
+        let (namespace, autoscaler) = (&stored.namespace, &stored.name);
+        for _ in 0..=RETRIES {
+            let latest = self.cache.autoscalers().latest(stored);
+            let Some(patch) = latest.and_then(|latest| patch(&latest)) else { return Ok(()) };
+            let resource = stored.kind.api_resource();
+            let api =
+                Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
+            let (params, is_status) = (PatchParams::default(), patch.get("status").is_some());
+            let written = match is_status {
+                true => api.patch_status(autoscaler, &params, &Patch::Merge(patch)).await,
+                false => api.patch(autoscaler, &params, &Patch::Merge(patch)).await,
+            };
+            match written {
+                Err(error) if status_code(&error) == Some(409) => {
+                    tokio::time::sleep(RETRY_DELAY).await
+                }
+                written => {
+                    return written.map(|_| debug!(namespace, autoscaler, is_status, "wrote"));
+                }
+            }
+        }
+        debug!(namespace, autoscaler, "keeps changing; it will be written next time");
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Extra CPU for a pod that is starting.
+
+use std::iter::zip;
+
+use super::{Fit, Reason, Sizing, Surroundings, Wishes, grant, wish::Wish};
+use crate::{Autoscaler, Container, LimitRule, PerResource, PodSpec, Role};
+
+pub struct Boosted {
+    pub fit: Fit,
+    /// The names of the containers that have a boost to be taken back.
+    pub containers: Vec<String>,
+}
+
+/// `base` with the boosts of `autoscaler`, none above `most` millicores. A boost passes maxAllowed,
+/// but not what keeps the pod valid, and takes nothing from a neighbour.
+pub fn boost(
+    pod: &PodSpec,
+    base: &Fit,
+    autoscaler: &Autoscaler,
+    most: Option<i64>,
+    surroundings: &Surroundings,
+) -> Boosted {
+    let mut boosted = Boosted { fit: base.clone(), containers: Vec::new() };
+    // Only a resize can take a boost back, and such a pod cannot be resized.
+    if pod.resources.is_some() || !autoscaler.boosts() {
+        return boosted;
+    }
+    let mut wishes = Wishes::new();
+    for (container, sizings) in zip(&pod.containers, &base.containers) {
+        let mut wish = PerResource::from_fn(|resource| {
+            let request = sizings[resource].request;
+            let wish = Wish::new(container, resource, request, autoscaler)?;
+            Ok(Wish { min_allowed: wish.target, max_allowed: i64::MAX, ..wish })
+        });
+        if let Some(raised) = raise(container, wish.cpu, autoscaler, most) {
+            wish.cpu = Ok(raised);
+            boosted.containers.push(container.name.clone());
+        }
+        wishes.push(wish);
+    }
+    let raised = grant(pod, &wishes, surroundings);
+    // The node that suits more CPU may have less memory, which a boost is not worth.
+    let memory = |fit: &Fit| fit.containers.iter().map(|it| it.memory.request).collect::<Vec<_>>();
+    if memory(&raised) != memory(base) {
+        return Boosted { containers: Vec::new(), ..boosted };
+    }
+    for (sizings, raised) in zip(&mut boosted.fit.containers, raised.containers) {
+        if raised.cpu.request.is_some() {
+            if sizings.cpu.request.or(sizings.memory.request).is_none() {
+                // The boost is all that happens to this container.
+                sizings.memory.reasons.clear();
+            }
+            let mut reasons = std::mem::take(&mut sizings.cpu.reasons);
+            reasons.retain(|it| !matches!(it, Reason::NotRecommended | Reason::NotControlled));
+            for reason in raised.cpu.reasons {
+                if reason.is_outside_cap() && !reasons.contains(&reason) {
+                    reasons.push(reason);
+                }
+            }
+            sizings.cpu = Sizing { reasons, ..raised.cpu };
+        }
+    }
+    boosted
+}
+
+/// `None` if the container has no boost, nothing to multiply, or would be restarted to end one.
+fn raise(
+    container: &Container,
+    base: Result<Wish, Reason>,
+    autoscaler: &Autoscaler,
+    most: Option<i64>,
+) -> Option<Wish> {
+    let boost = autoscaler.boost_of(&container.name)?;
+    let own = || {
+        let request = container.resources.requests.amounts().cpu?;
+        Some(Wish { min_allowed: request, ..Wish::exactly(request, container, autoscaler) })
+    };
+    let base = base.ok().or_else(own).filter(|base| base.target > 0)?;
+    if container.role != Role::Main || container.restarts_for.cpu {
+        return None;
+    }
+    let target = boost.applied_to(base.target).min(most.unwrap_or(i64::MAX)).max(base.target);
+    // At its limit the pod could be Guaranteed, and then could never be resized back.
+    let below_limit = (container.resources.limits.amounts().cpu)
+        .filter(|_| base.limit.rule == LimitRule::Unchanged)
+        .map_or(i64::MAX, |limit| (limit - 1).max(1));
+    Some(Wish { target, max_allowed: below_limit, ..base })
+}

@@ -1,0 +1,88 @@
+//! What constrains a pod besides its autoscaler.
+
+use super::{Footprint, LimitRanges, Quota, footprint, limit_range::Millis, totals::overhead};
+use crate::{PodSpec, Resource, placement::Room};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Surroundings {
+    pub limit_ranges: LimitRanges,
+    /// Those whose scopes take in the pod.
+    pub quotas: Vec<Quota>,
+    /// How many other replicas have yet to be created. They share what the quotas have left.
+    pub missing: u32,
+    /// The room on the nodes that the pod may run on. `None` if no node is known at all.
+    pub nodes: Option<Vec<Room>>,
+    /// What containers that are added after admission will take.
+    pub injected: Footprint,
+}
+
+/// Why a pod could not run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("a LimitRange would refuse it")]
+    LimitRange,
+    #[error("ResourceQuota {0} would refuse it")]
+    Quota(String),
+    #[error("no node would take it")]
+    Node,
+}
+
+impl Surroundings {
+    /// As they will be once `pod` has gone.
+    pub fn without(&self, pod: &PodSpec) -> Self {
+        let quotas = self.quotas.iter().map(|quota| quota.clone().without(pod));
+        Self { quotas: quotas.collect(), nodes: self.nodes.clone(), ..*self }
+    }
+
+    pub(crate) fn with_any_room(&self) -> Self {
+        Self { limit_ranges: self.limit_ranges, ..Self::default() }
+    }
+
+    /// Whether a pod would be admitted and could be scheduled, as far as is known.
+    pub fn check(&self, pod: &PodSpec) -> Result<(), Obstacle> {
+        let pod = self.limit_ranges.with_defaults(pod);
+        if !self.limit_ranges.admit(&pod) {
+            return Err(Obstacle::LimitRange);
+        }
+        if let Some(quota) = self.refusing_quota(&pod) {
+            return Err(Obstacle::Quota(quota.name.clone()));
+        }
+        let no_node = self.nodes.as_ref().is_some_and(Vec::is_empty);
+        if no_node || self.tightest_node(|| footprint(&pod)).is_some() {
+            return Err(Obstacle::Node);
+        }
+        Ok(())
+    }
+
+    pub(super) fn refusing_quota(&self, pod: &PodSpec) -> Option<&Quota> {
+        self.quotas.iter().find(|quota| !quota.admits(pod, self.injected))
+    }
+
+    /// The node that comes nearest to holding a pod, unless one does hold it.
+    pub(super) fn tightest_node(&self, pod: impl FnOnce() -> Footprint) -> Option<Room> {
+        let nodes = self.nodes.as_ref()?;
+        let needed = pod().plus(self.injected).requests;
+        let has = |room: &Room, each: Resource| Millis::from(room[each]) * each.millis_per_amount();
+        let holds =
+            |room: &Room| Resource::ALL.iter().all(|&it| has(room, it).max(0) >= needed[it]);
+        if nodes.iter().any(holds) {
+            return None;
+        }
+        let coverage = |room: &Room| {
+            let parts = Resource::ALL.map(|it| has(room, it) as f64 / needed[it].max(1) as f64);
+            parts.iter().map(|part| part.clamp(0.0, 1.0)).product::<f64>()
+        };
+        nodes.iter().copied().max_by(|left, right| coverage(left).total_cmp(&coverage(right)))
+    }
+
+    pub(super) fn left_for_containers(
+        &self,
+        room: Room,
+        resource: Resource,
+        pod: &PodSpec,
+    ) -> Millis {
+        Millis::from(room[resource]) * resource.millis_per_amount()
+            - self.injected.requests[resource]
+            - overhead(pod, resource)
+    }
+}

@@ -1,0 +1,74 @@
+//! What an autoscaler would like each container to have, before anything stands in its way.
+
+use super::Reason;
+use crate::{
+    Amounts, Autoscaler, Container, ContainerRecommendation, LimitPolicy, LimitRule, PerResource,
+    PodSpec, Recommendation, Requirements, Resource,
+};
+
+/// For one resource of one container.
+#[derive(Clone, Copy)]
+pub(super) struct Wish {
+    pub(super) target: i64,
+    pub(super) min_allowed: i64,
+    pub(super) max_allowed: i64,
+    pub(super) limit: LimitPolicy,
+    /// The values whose ratio is kept.
+    pub(super) origin: Requirements,
+}
+
+/// By container, in the order of the spec: a wish, or the reason why there is none.
+pub(super) type Wishes = Vec<PerResource<Result<Wish, Reason>>>;
+
+pub(super) fn wishes(
+    pod: &PodSpec,
+    recommendation: &Recommendation,
+    autoscaler: &Autoscaler,
+    wanted: impl Fn(&ContainerRecommendation) -> Amounts,
+) -> Wishes {
+    let of_container = |container: &Container| {
+        let targets = recommendation.container(&container.name).map(&wanted).unwrap_or_default();
+        PerResource::from_fn(|resource| match autoscaler.sizes(container.role) {
+            true => Wish::new(container, resource, targets[resource], autoscaler),
+            false => Err(Reason::NotControlled),
+        })
+    };
+    pod.containers.iter().map(of_container).collect()
+}
+
+impl Wish {
+    pub(super) fn new(
+        container: &Container,
+        resource: Resource,
+        target: Option<i64>,
+        autoscaler: &Autoscaler,
+    ) -> Result<Self, Reason> {
+        let policy = autoscaler.policy(&container.name);
+        if !policy.controls(resource) {
+            return Err(Reason::NotControlled);
+        }
+        let unbound = Self::exactly(target.ok_or(Reason::NotRecommended)?, container, autoscaler);
+        Ok(Self {
+            min_allowed: policy.min_allowed[resource].unwrap_or(0),
+            max_allowed: policy.max_allowed[resource].unwrap_or(i64::MAX),
+            limit: if policy.scales_limits {
+                autoscaler.tuning.limits[resource]
+            } else {
+                unbound.limit
+            },
+            ..unbound
+        })
+    }
+
+    /// For a request that no recommendation gave, and so neither bounds nor limit policy apply to.
+    pub(super) fn exactly(target: i64, container: &Container, autoscaler: &Autoscaler) -> Self {
+        let scales = autoscaler.policy(&container.name).scales_limits;
+        Self {
+            target,
+            min_allowed: 0,
+            max_allowed: i64::MAX,
+            limit: if scales { LimitRule::KeepRatio } else { LimitRule::Unchanged }.into(),
+            origin: container.resources,
+        }
+    }
+}

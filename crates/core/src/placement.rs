@@ -1,0 +1,155 @@
+//! The nodes that a pod may run on, and the room that each has for it.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use crate::PerResource;
+
+/// Millicores and bytes.
+pub type Room = PerResource<i64>;
+
+pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    /// Those that keep new pods away, and do not pass by themselves.
+    pub taints: Vec<Taint>,
+    pub allocatable: Room,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl Taint {
+    /// Whether a node has this taint only for as long as it is unwell, and so may still be counted on.
+    pub fn is_passing(key: &str) -> bool {
+        key.starts_with("node.kubernetes.io/") && key != CORDON
+    }
+}
+
+/// `None` matches anything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+/// What a pod demands of a node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    pub selector: BTreeMap<String, String>,
+    /// If there are any, all the demands of one have to be met.
+    pub alternatives: Vec<Vec<Demand>>,
+    pub tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Demand {
+    /// `None` for the node's name.
+    pub label: Option<String>,
+    pub operator: Operator,
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Above,
+    Below,
+}
+
+/// A DaemonSet, whose pod every node that it suits has to hold.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Daemon {
+    pub placement: Placement,
+    pub requests: Room,
+}
+
+/// Nodes with what DaemonSets leave of them, the most memory first.
+#[derive(Debug, Default)]
+pub struct Fleet(Vec<(Arc<Node>, Room)>);
+
+impl Fleet {
+    pub fn new(nodes: Vec<Arc<Node>>, daemons: &[Arc<Daemon>]) -> Self {
+        let with_room = |node: Arc<Node>| {
+            let here = daemons.iter().filter(|daemon| daemon.placement.suits(&node));
+            let room = here.fold(node.allocatable, |room, daemon| {
+                Room::from_fn(|each| room[each].saturating_sub(daemon.requests[each]))
+            });
+            (node, room)
+        };
+        let mut nodes: Vec<_> = nodes.into_iter().map(with_room).collect();
+        nodes.sort_by_key(|(_, room)| Reverse((room.memory, room.cpu)));
+        Self(nodes)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The room on the nodes that take such a pod, less each that another outdoes in both resources.
+    pub fn rooms_for(&self, placement: &Placement) -> Vec<Room> {
+        let mut rooms: Vec<Room> = Vec::new();
+        for (node, room) in &self.0 {
+            if rooms.last().is_none_or(|best| room.cpu > best.cpu) && placement.may_go_to(node) {
+                rooms.push(*room);
+            }
+        }
+        rooms
+    }
+
+    pub fn room_on(&self, name: &str) -> Option<Room> {
+        self.0.iter().find(|(node, _)| node.name == name).map(|&(_, room)| room)
+    }
+}
+
+impl Placement {
+    fn may_go_to(&self, node: &Node) -> bool {
+        let mut cordons = node.taints.iter().filter(|taint| taint.key == CORDON);
+        self.suits(node) && cordons.all(|taint| self.tolerates(taint))
+    }
+
+    /// Whether the node is of the right sort, cordoned or not.
+    fn suits(&self, node: &Node) -> bool {
+        let met = |demands: &Vec<Demand>| {
+            !demands.is_empty() && demands.iter().all(|demand| demand.is_met_by(node))
+        };
+        let mut lasting = node.taints.iter().filter(|taint| taint.key != CORDON);
+        self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && (self.alternatives.is_empty() || self.alternatives.iter().any(met))
+            && lasting.all(|taint| self.tolerates(taint))
+    }
+
+    fn tolerates(&self, taint: &Taint) -> bool {
+        let covers = |wanted: &Option<String>, given| wanted.iter().all(|wanted| wanted == given);
+        self.tolerations.iter().any(|Toleration { key, value, effect }| {
+            covers(key, &taint.key) && covers(value, &taint.value) && covers(effect, &taint.effect)
+        })
+    }
+}
+
+impl Demand {
+    fn is_met_by(&self, node: &Node) -> bool {
+        let value = self.label.as_ref().map_or(Some(&node.name), |label| node.labels.get(label));
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        let number = |text: Option<&String>| text?.parse::<i64>().ok();
+        let numbers = || number(value).zip(number(self.values.first()));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Above => numbers().is_some_and(|(value, bound)| value > bound),
+            Operator::Below => numbers().is_some_and(|(value, bound)| value < bound),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What Plimsoll adds to an autoscaler. The defaults change nothing.
+
+use jiff::{SignedDuration, Timestamp, civil::Weekday, tz::TimeZone};
+
+use crate::{Amounts, PerResource};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tuning {
+    pub limits: PerResource<LimitPolicy>,
+    /// These three stand in for the recommender's own settings.
+    pub percentile: PerResource<Option<f64>>,
+    pub margin: Option<f64>,
+    pub pod_floor: Amounts,
+    /// No pod is sized until the autoscaler is this old.
+    pub learning_period: SignedDuration,
+    /// When working pods may be restarted. With none, at any time.
+    pub windows: Vec<Window>,
+    pub sidecars: Sidecars,
+    /// Whether a rollout takes the place of evictions.
+    pub surges: bool,
+    /// Whether a pod that is down is deleted when a disruption budget blocks its eviction.
+    pub deletes_down_pods: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LimitPolicy {
+    pub rule: LimitRule,
+    pub floor: Option<i64>,
+    pub ceiling: Option<i64>,
+}
+
+/// How a limit follows its request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LimitRule {
+    #[default]
+    KeepRatio,
+    /// In thousandths.
+    Ratio(i64),
+    Headroom(i64),
+    Unchanged,
+}
+
+impl From<LimitRule> for LimitPolicy {
+    fn from(rule: LimitRule) -> Self {
+        Self { rule, ..Self::default() }
+    }
+}
+
+/// Which sidecars are sized.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sidecars {
+    /// Init containers that keep running.
+    pub native: bool,
+    /// Containers that are added after admission.
+    pub injected: bool,
+}
+
+/// A time of the week, by the wall clocks of a zone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    /// The days on which it opens.
+    pub days: Vec<Weekday>,
+    /// In minutes after midnight. Unless `closes` is the later, it lies on the next day.
+    pub opens: u16,
+    pub closes: u16,
+    pub zone: TimeZone,
+}
+
+impl Window {
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        let local = self.zone.to_datetime(now);
+        let minute = local.hour() as u16 * 60 + local.minute() as u16;
+        let opened_today = self.days.contains(&local.weekday()) && minute >= self.opens;
+        if self.opens < self.closes {
+            opened_today && minute < self.closes
+        } else {
+            opened_today
+                || (self.days.contains(&local.weekday().previous()) && minute < self.closes)
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! How much memory a pod uses right now, for whoever is about to lower its limit.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+use plimsoll_core::fit::MemoryInUse;
+use tokio::time::timeout;
+
+use crate::{PodUsage, metrics_api::MetricsApi};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const OLDEST_READING: SignedDuration = SignedDuration::from_mins(3);
+
+/// Asks the metrics API once for each namespace, until told to forget.
+pub struct MemoryProbe {
+    client: Client,
+    namespaces: HashMap<String, Vec<PodUsage>>,
+    /// One that hangs is not waited for again in each namespace.
+    hangs: bool,
+}
+
+impl MemoryProbe {
+    pub fn new(client: Client) -> Self {
+        Self { client, namespaces: HashMap::new(), hangs: false }
+    }
+
+    pub fn forget(&mut self) {
+        (self.namespaces, self.hangs) = Default::default();
+    }
+
+    /// Leaves out each container that has no current reading, whatever the cause.
+    pub async fn memory_of(&mut self, namespace: &str, pod: &str) -> MemoryInUse {
+        if !self.hangs && !self.namespaces.contains_key(namespace) {
+            let api = MetricsApi::within(self.client.clone(), Some(namespace));
+            let answer = timeout(PATIENCE, api.read()).await;
+            self.hangs = answer.is_err();
+            self.namespaces
+                .insert(namespace.to_owned(), answer.into_iter().flatten().flatten().collect());
+        }
+        let reports = self.namespaces.get(namespace).into_iter().flatten();
+        let samples = reports.filter(|report| report.pod == pod).flat_map(|it| &it.containers);
+        let current = samples.filter_map(|(container, sample)| {
+            let bytes = sample.usage.memory.filter(|&bytes| bytes > 0)?;
+            (Timestamp::now().duration_since(sample.time) <= OLDEST_READING)
+                .then(|| (container.clone(), bytes))
+        });
+        current.collect()
+    }
+}
