@@ -78,7 +78,7 @@ proptest! {
         let (mut quantity, mut amount) = (|| quantities.next().unwrap(), || amounts.next().unwrap());
         let (mut spec, mut recommendation) = (scenario.spec(), scenario.recommendation());
         let (mut autoscaler, mut surroundings) = (scenario.autoscaler(), scenario.surroundings());
-        for (index, container) in spec.containers.iter_mut().enumerate() {
+        for (index, container) in spec.containers.iter_mut().take(scenario.members.len()).enumerate() {
             (container.resources.requests.memory, container.resources.limits.memory) = (quantity(), quantity());
             let (entry, policy) = (&mut recommendation.containers[index], &mut autoscaler.container_policies[index].1);
             (entry.lower_bound.memory, entry.target.memory, entry.upper_bound.memory) = (amount(), amount(), amount());
