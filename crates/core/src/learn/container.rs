@@ -5,9 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram, SavedRecord,
-    Waste, adaptive::Record, buckets::Buckets, effective::EffectiveState, histogram::Histogram,
-    peak::oom_bump, settings::DAY,
+    HistogramError, HistorySettings, Kill, Kills, PeakWindow, SavedEffectiveState, SavedHistogram,
+    SavedRecord, Waste, adaptive::Record, buckets::Buckets, effective::EffectiveState,
+    histogram::Histogram, peak::oom_bump, settings::DAY,
 };
 use crate::{Amounts, PerResource, Resource, replicas::SavedMemory};
 
@@ -53,6 +53,7 @@ pub struct ContainerHistory {
     unsaved: Unsaved,
     adaptive: Option<Box<Record>>,
     effective: Option<Box<EffectiveState>>,
+    kills: Kills,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +72,7 @@ pub struct SavedHistory {
     pub sample_count: u64,
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
+    pub kills: Kills,
     pub effective: Option<SavedEffectiveState>,
     pub adaptive: Option<SavedRecord>,
     /// The autoscaler's own, which each of its checkpoints carries along.
@@ -101,6 +103,7 @@ impl ContainerHistory {
             unsaved: Unsaved::Nothing,
             adaptive: None,
             effective: None,
+            kills: Kills::default(),
         }
     }
 
@@ -183,6 +186,36 @@ impl ContainerHistory {
         self.active_at = now;
         self.keep(pod, track);
         Some(bump)
+    }
+
+    /// Like `add_oom`, unless the kill is known already, or so old that it may have been.
+    pub(super) fn add_oom_once(
+        &mut self,
+        pod: &str,
+        time: Timestamp,
+        used: i64,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Option<i64> {
+        let horizon = now.checked_sub(DAY).unwrap_or(Timestamp::MIN);
+        if time < horizon || !self.kills.is_news(pod, time) {
+            return None;
+        }
+        let need = self.add_oom(pod, time, used, settings, now);
+        self.kills.forget_before(horizon);
+        self.kills.note(pod, time, need);
+        self.unsaved = Unsaved::Peak;
+        need
+    }
+
+    /// The latest kill of each pod within the last day.
+    pub fn recent_kills(&self, now: Timestamp) -> impl Iterator<Item = Kill> {
+        self.kills.iter().map(|(_, kill)| kill).filter(move |it| now.duration_since(it.at) < DAY)
+    }
+
+    /// The most memory that any pod has used in its current window.
+    pub fn open_peak(&self) -> Option<i64> {
+        self.windows().map(|(_, window)| window.usage).max().filter(|&peak| peak > 0)
     }
 
     pub(super) fn observe_published(&mut self, target: Amounts, now: Timestamp) {
@@ -360,6 +393,7 @@ impl ContainerHistory {
             last_sample: self.last_sample,
             sample_count: self.sample_count,
             open_windows,
+            kills: self.kills.clone(),
             effective: self.effective().map(EffectiveState::save),
             adaptive: self.record().map(Record::save),
             replicas: None,
@@ -396,6 +430,7 @@ impl ContainerHistory {
             last_sample: saved.last_sample,
             sample_count: saved.sample_count,
             restored_until: saved.last_sample,
+            kills: saved.kills.clone(),
             effective: effective
                 .map_err(|(resource, error)| RestoreError::Histogram(resource, error))?
                 .map(Box::new),
@@ -416,6 +451,7 @@ impl ContainerHistory {
             other.active_at = other.active_at.max(self.active_at);
             std::mem::swap(self, &mut other);
         }
+        self.kills.extend(other.kills.iter());
         for (pod, theirs) in other.pods {
             let ours = self.pods.entry(pod).or_insert(theirs);
             ours.window = match (ours.window, theirs.window) {

@@ -22,7 +22,7 @@ const ROOM_UNDER_LIMIT: f64 = 1.25;
 /// What a demand depends on besides usage.
 pub(in crate::learn) struct Circumstances {
     pub(in crate::learn) margin_fraction: f64,
-    /// The CPU request and limit of the pod with the least room between the two.
+    /// The CPU request and limit of the pod with the lowest limit.
     pub(in crate::learn) tightest_cpu: Option<(i64, i64)>,
     pub(in crate::learn) now: Timestamp,
 }
@@ -76,10 +76,12 @@ fn cpu(usage: &Usage, latest: f64, circumstances: &Circumstances) -> (f64, f64) 
 /// Too little memory can kill a container, so the week counts most.
 fn memory(usage: &Usage, latest: f64, circumstances: &Circumstances) -> (f64, f64) {
     let recent = usage.hour.highest(SLOTS_A_QUARTER_HOUR).max(latest);
-    let (daily, weekly) = (daily_peak(usage, NOISE.memory), usage.week.highest(HOURS_A_WEEK));
-    let expected = blend([(recent, 0.18), (daily, 0.37), (weekly, 0.45)], NOISE.memory);
-    let doubt = (0.4 * unrest(usage, NOISE.memory).sqrt()).exp();
-    let padded = circumstances.pad((expected * doubt).max(recent), 0.16) + NOISE.memory;
+    let weekly = usage.week.highest(HOURS_A_WEEK);
+    // A container that has never used that much is not padded by it.
+    let noise = NOISE.memory.min(weekly).max(1.0);
+    let expected = blend([(recent, 0.18), (daily_peak(usage, noise), 0.37), (weekly, 0.45)], noise);
+    let doubt = (0.4 * unrest(usage, noise).sqrt()).exp();
+    let padded = circumstances.pad((expected * doubt).max(recent), 0.16) + noise;
     let wanted = (padded / MIB).ceil() * MIB;
     (wanted, latest.max(wanted / 1.5))
 }

@@ -1,5 +1,7 @@
 //! The recommendation for one autoscaler: estimate, hold or stabilise, cap.
 
+mod adapting;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -7,7 +9,6 @@ use jiff::Timestamp;
 use super::{
     ContainerHistory, Coupling, Estimate, EstimationSettings, Origin, Stabilisation, Stance, Waste,
     WorkloadHistory,
-    adaptive::{Circumstances, Record, Terms, course, limit_floor},
     coupling::Requests,
     effective::{estimates, merge},
     figures::Figures,
@@ -15,8 +16,9 @@ use super::{
 };
 use crate::{
     Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, PerResource, Pod,
-    Recommendation, Resource, UpdateMode,
+    Recommendation, Resource,
 };
+use adapting::adapt;
 
 /// Everything but the settings that a recommendation depends on.
 pub struct Situation<'a> {
@@ -53,9 +55,23 @@ pub struct Advice {
     pub limit_floors: BTreeMap<String, i64>,
     /// By container, for [`WorkloadHistory::remember`].
     pub waste: Vec<(String, Waste)>,
+    pub capped: Vec<Cap>,
+}
+
+/// A maximum that holds a target back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cap {
+    pub container: String,
+    pub resource: Resource,
+    pub amount: i64,
+    /// Whether it is the policy's, or else the recommender's own.
+    pub by_policy: bool,
+    /// Whether the container has lately run out of this resource.
+    pub killed: bool,
 }
 
 pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Advice {
+    let settings = &settings.under(&situation.autoscaler.tuning);
     let names = situation.container_names();
     let share = 1.0 / names.len() as f64;
     let mut advice = Advice::default();
@@ -71,18 +87,16 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
                 Cell { situation, settings, name, resource, policy, history, published, floor };
             policy.controls(resource).then_some(cell)
         });
-        let (adapted, waste) = adapt(cells).unzip();
-        advice.waste.extend(waste.map(|waste| (name.to_owned(), waste)));
-        let least_limit = cells.memory.and_then(|cell| cell.limit_floor());
-        advice.limit_floors.extend(least_limit.map(|floor| (name.to_owned(), floor)));
+        let adapted = adapt(cells, &mut advice);
         for (resource, cell) in cells.present() {
             let coupled = cell.coupled_request();
-            let figures = match (&policy.stabilisation, adapted.unwrap_or_default()[resource]) {
+            let figures = match (&policy.stabilisation, adapted[resource]) {
                 (Some(rules), _) => cell.by_rank(rules, &estimates, coupled),
                 (None, Some(target)) => cell.by_adapting(target),
                 (None, None) => cell.by_percentile(coupled),
             };
             figures.map(|amount| cell.cap(amount)).write_to(&mut entry, resource);
+            advice.capped.extend(cell.cap_on(&entry));
             advice.unsampled.extend(cell.is_unsampled().then(|| (name.to_owned(), resource)));
             advice.coupled.extend(coupled.map(|(_, stance)| (name.to_owned(), resource, stance)));
         }
@@ -95,25 +109,7 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
     advice
 }
 
-/// The adaptive estimator's targets for one container, if it is in charge of that.
-fn adapt(cells: PerResource<Option<Cell<'_>>>) -> Option<(Amounts, Waste)> {
-    let any = cells.cpu.or(cells.memory)?;
-    let record = any.record().filter(|_| any.situation.changes_are_cheap())?;
-    let circumstances = Circumstances {
-        margin_fraction: any.settings.margin_fraction,
-        tightest_cpu: None,
-        now: any.situation.now,
-    };
-    Some(course(record, PerResource::from_fn(|each| cells[each]?.terms()), &circumstances))
-}
-
 impl Situation<'_> {
-    /// Whether a new target reaches running pods without a restart, or would if it were applied.
-    fn changes_are_cheap(&self) -> bool {
-        use UpdateMode::{InPlace, InPlaceOrRecreate, Off};
-        matches!(self.autoscaler.mode, Off | InPlace | InPlaceOrRecreate)
-    }
-
     /// The containers to recommend for, in order: those that run, else those that last did.
     fn container_names(&self) -> BTreeSet<&str> {
         let mut names = if !self.running.is_empty() {
@@ -176,7 +172,7 @@ impl Cell<'_> {
                 self.settings,
             )
         });
-        let figures = estimated.unwrap_or_default();
+        let figures = estimated.unwrap_or_default().raised_to(self.crash_loop_need());
         let figures = match coupled {
             None => self.round(figures),
             Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
@@ -192,41 +188,10 @@ impl Cell<'_> {
         }
     }
 
-    fn record(&self) -> Option<&Record> {
-        self.history?.record().filter(|_| self.policy.stabilisation.is_none())
-    }
-
-    /// The percentile's figures, which stand in for a first day that the record lacks.
-    fn while_young(&self) -> Figures {
-        let young = self.record().is_some_and(|record| record.is_young(self.resource));
-        if young { self.by_percentile(None) } else { Figures::default() }
-    }
-
-    /// `None` if replicas follow this resource, which must then keep still.
-    fn terms(&self) -> Option<Terms> {
-        let uncapped = self.published.and_then(|entry| entry.uncapped_target[self.resource]);
-        let held = uncapped.or(self.published_target());
-        self.coupled_request().is_none().then(|| Terms {
-            held,
-            floor: self.floor,
-            caution: self.while_young().target.max(held.filter(|_| self.is_unsampled())),
-        })
-    }
-
-    /// The bounds close in on the target, since it moves only when pods should.
-    fn by_adapting(&self, target: i64) -> Figures {
-        let pinned =
-            Figures { uncapped_target: Some(target), ..Figures::default() }.pinned_to(Some(target));
-        let upper_bound = pinned.upper_bound.max(self.while_young().upper_bound);
-        self.never_shrunk_blindly(self.round(Figures { upper_bound, ..pinned }))
-    }
-
-    fn limit_floor(&self) -> Option<i64> {
-        limit_floor(
-            self.record()?,
-            &self.history?.histogram(self.resource),
-            self.settings.margin_fraction,
-        )
+    /// Among many pods, the one that keeps being killed would not move a percentile.
+    fn crash_loop_need(&self) -> Option<i64> {
+        let history = self.history.filter(|_| self.resource == Resource::Memory)?;
+        history.recent_kills(self.situation.now).filter_map(|kill| kill.loop_need).max()
     }
 
     fn by_rank(
@@ -312,13 +277,12 @@ impl Cell<'_> {
         })
     }
 
-    /// Of the workload's pods.
+    /// Of the workload's pods. A boost that was taken for the size would be boosted again.
     fn requests(&self) -> impl Iterator<Item = i64> {
-        self.situation
-            .workload
-            .pods
-            .iter()
-            .filter_map(|pod| pod.container(self.name)?.requests.amounts()[self.resource])
+        let pods = self.situation.workload.pods.iter();
+        (pods.filter_map(|pod| pod.container(self.name)))
+            .filter(|container| !container.boosted || self.resource != Resource::Cpu)
+            .filter_map(|container| container.requests.amounts()[self.resource])
     }
 
     fn is_unsampled(&self) -> bool {
@@ -336,6 +300,20 @@ impl Cell<'_> {
         } else {
             rounded
         }
+    }
+
+    fn cap_on(&self, entry: &ContainerRecommendation) -> Option<Cap> {
+        let (resource, amount) = (self.resource, self.cap(i64::MAX));
+        let kills = self.history.iter().flat_map(|it| it.recent_kills(self.situation.now));
+        (entry.target[resource]? == amount && entry.uncapped_target[resource]? > amount).then(
+            || Cap {
+                container: self.name.to_owned(),
+                resource,
+                amount,
+                by_policy: self.policy.max_allowed[resource].is_some(),
+                killed: resource == Resource::Memory && kills.count() > 0,
+            },
+        )
     }
 
     fn cap(&self, amount: i64) -> i64 {
