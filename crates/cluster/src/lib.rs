@@ -14,9 +14,11 @@ pub mod lease;
 pub mod logging;
 pub mod metrics;
 mod passes;
+pub mod plan;
 mod process;
 pub mod reader;
 mod scope;
+mod writer;
 
 pub use admin::listen;
 pub use client::{describe, describe_kubeconfig, install_tls, status_code, unless_missing};
@@ -24,3 +26,4 @@ pub use events::Events;
 pub use passes::{Pass, run_passes};
 pub use process::{Process, main, spawn_vital};
 pub use scope::{Scope, home_namespace};
+pub use writer::AutoscalerWriter;

@@ -1,12 +1,15 @@
 //! The one model that every autoscaler API translates to.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Amounts, PerResource, Resource,
-    learn::{RankedEstimator, Stabilisation},
+    Amounts, LimitPolicy, LimitRule, PerResource, Resource, Role, Tuning,
+    learn::{EstimatorKind, RankedEstimator, Stabilisation},
     replicas::ReplicaGoal,
 };
 
@@ -42,6 +45,26 @@ pub struct Autoscaler {
     /// For the containers whose policy has a stabilisation.
     pub estimators: Vec<RankedEstimator>,
     pub replica_goal: Option<ReplicaGoal>,
+    /// For the containers whose policy does not speak of one.
+    pub boost: Option<Boost>,
+    pub tuning: Tuning,
+    /// By container, the least memory limit, as the recommender has published it.
+    pub limit_floors: BTreeMap<String, i64>,
+}
+
+/// Extra CPU while a pod starts: its request times `factor`, plus `millicores`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Boost {
+    pub factor: i64,
+    pub millicores: i64,
+    /// How long it lasts once the pod is ready.
+    pub duration: SignedDuration,
+}
+
+impl Boost {
+    pub(crate) fn applied_to(&self, request: i64) -> i64 {
+        request.saturating_mul(self.factor).saturating_add(self.millicores)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -81,6 +104,10 @@ impl UpdateMode {
         self != Self::Off
     }
 
+    pub fn resizes_in_place(self) -> bool {
+        matches!(self, Self::InPlaceOrRecreate | Self::InPlace)
+    }
+
     pub fn changes_running_pods(self) -> bool {
         !matches!(self, Self::Off | Self::Initial)
     }
@@ -113,6 +140,7 @@ pub struct ContainerPolicy {
     pub memory_window_count: Option<i64>,
     /// With this, the autoscaler's ranked estimators take the place of the percentile chains.
     pub stabilisation: Option<Stabilisation>,
+    pub boost: Option<Boost>,
 }
 
 static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
@@ -126,6 +154,7 @@ static DEFAULT_POLICY: ContainerPolicy = ContainerPolicy {
     memory_window: None,
     memory_window_count: None,
     stabilisation: None,
+    boost: None,
 };
 
 impl Default for ContainerPolicy {
@@ -149,6 +178,47 @@ impl Autoscaler {
             .or_else(|| policies.rev().find(|(name, _)| name == "*"))
             .map_or(&DEFAULT_POLICY, |(_, policy)| policy)
     }
+
+    /// Whether containers of this role are learned from and sized.
+    pub fn sizes(&self, role: Role) -> bool {
+        role == Role::Main || (role == Role::Sidecar && self.tuning.sidecars.native)
+    }
+
+    /// Whether the adaptive estimator is asked for. Ranked estimators take its place.
+    pub(crate) fn adapts(&self, container: &str) -> bool {
+        self.tuning.estimator == EstimatorKind::Adaptive
+            && self.policy(container).stabilisation.is_none()
+    }
+
+    /// How a container's limit follows its request.
+    pub(crate) fn limit_policy(&self, container: &str, resource: Resource) -> LimitPolicy {
+        if !self.policy(container).scales_limits {
+            return LimitRule::Unchanged.into();
+        }
+        let own = self.tuning.limits[resource];
+        let published = self.limit_floors.get(container).filter(|_| resource == Resource::Memory);
+        LimitPolicy { floor: own.floor.max(published.copied()), ..own }
+    }
+
+    pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {
+        let policy = self.policy(container);
+        policy.boost.or(self.boost).filter(|_| policy.enabled)
+    }
+
+    pub fn boosts(&self) -> bool {
+        self.boost.is_some() || self.container_policies.iter().any(|(_, it)| it.boost.is_some())
+    }
+
+    /// The end of the learning period, if that lies ahead.
+    pub fn learns_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let period = Some(self.tuning.learning_period).filter(SignedDuration::is_positive)?;
+        Some(self.created_at.checked_add(period).unwrap_or(Timestamp::MAX)).filter(|&end| now < end)
+    }
+
+    /// Whether its recommendation reaches pods at all.
+    pub fn applies_at(&self, now: Timestamp) -> bool {
+        self.mode.sizes_new_pods() && self.learns_until(now).is_none()
+    }
 }
 
 /// Of the autoscalers that match a pod, the one that sizes it: the oldest that may act, then by name.
@@ -159,7 +229,8 @@ pub fn governing<T>(
     candidates: impl IntoIterator<Item = T>,
     autoscaler: impl Fn(&T) -> &Autoscaler,
 ) -> Option<T> {
-    let acting = candidates.into_iter().filter(|each| autoscaler(each).mode.sizes_new_pods());
+    let acting = (candidates.into_iter())
+        .filter(|each| autoscaler(each).mode.sizes_new_pods() || autoscaler(each).boosts());
     acting.min_by(|left, right| {
         let (left, right) = (autoscaler(left), autoscaler(right));
         (left.created_at, &left.name).cmp(&(right.created_at, &right.name))

@@ -4,7 +4,7 @@ use anyhow::Context;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::{api::ListParams, core::ApiResource};
 use plimsoll_api::{
-    FeatureGates,
+    ClusterWide, FeatureGates,
     autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
     workload::{Horizontal, HorizontalObject},
 };
@@ -15,7 +15,9 @@ use serde_json::value::RawValue;
 use super::{Cluster, briefly};
 
 /// For when the components' own gates are not known. What was admitted is then taken as meant.
-pub(crate) const ALL_GATES: FeatureGates = FeatureGates { per_vpa_config: true, in_place: true };
+pub(crate) fn with_all_gates() -> ClusterWide {
+    FeatureGates { per_vpa_config: true, in_place: true, cpu_startup_boost: true }.into()
+}
 
 pub(crate) struct Listed {
     pub(crate) stored: StoredAutoscaler,
@@ -56,7 +58,7 @@ impl Listed {
 pub(crate) async fn list(
     cluster: &Cluster,
     namespace: Option<&str>,
-    gates: FeatureGates,
+    cluster_wide: &ClusterWide,
 ) -> anyhow::Result<Vec<Listed>> {
     let mut all = Vec::new();
     for kind in Kind::ALL {
@@ -67,8 +69,8 @@ pub(crate) async fn list(
         for json in
             listed.with_context(|| format!("cannot list {}", resource.plural))?.unwrap_or_default()
         {
-            let stored =
-                serde_json::from_str::<AutoscalerObject>(json.get())?.into_stored(kind, gates);
+            let stored = serde_json::from_str::<AutoscalerObject>(json.get())?
+                .into_stored(kind, cluster_wide);
             let WithConditions { status } = serde_json::from_str(json.get()).unwrap_or_default();
             all.push(Listed { stored, conditions: status.conditions });
         }

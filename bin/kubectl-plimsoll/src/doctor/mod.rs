@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    cluster::{self, ClusterFlags, autoscalers::ALL_GATES, installation},
+    cluster::{self, ClusterFlags, autoscalers::with_all_gates, installation},
     history::ServerFlags,
     output::{self, BAD, DOUBTFUL, GOOD, PLAIN, Table, TextFormat, units},
 };
@@ -78,7 +78,7 @@ pub(crate) async fn run(flags: &Flags, cluster_flags: &ClusterFlags) -> anyhow::
         components.retain(|component| component.serves(namespace));
     }
     let components = installed.as_deref().unwrap_or_default();
-    let listed = cluster::autoscalers::list(cluster, scope, ALL_GATES).await;
+    let listed = cluster::autoscalers::list(cluster, scope, &with_all_gates()).await;
     let horizontals = cluster::autoscalers::horizontals(cluster, scope).await;
     let judged_usage = usage::check(
         cluster,

@@ -7,7 +7,7 @@ use plimsoll_api::workload::BuiltinKind;
 use plimsoll_cluster::flags::value;
 use plimsoll_core::{
     Amounts, Autoscaler, Container, PerResource, Phase, Recommendation, Requirements, Resource,
-    WorkloadRef,
+    Role, WorkloadRef,
     learn::{EstimatorKind, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
     replay::{Setup, WARM_UP, replay},
     report::{self, Proposal, Recommender, Target},
@@ -169,7 +169,8 @@ impl ContainerAppraisal {
 /// By container. Pods come before the template, since admission may have changed them.
 fn requests(workload: &Workload, usage: &Usage) -> BTreeMap<String, Amounts> {
     let mut of_pods: BTreeMap<&str, Vec<Amounts>> = BTreeMap::new();
-    for container in workload.pods.iter().flat_map(|pod| &pod.state.containers) {
+    let containers = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+    for container in containers.filter(|it| it.role == Role::Main) {
         of_pods.entry(&container.name).or_default().push(container.requests.amounts());
     }
     let mean = |all: &[Amounts], resource| {
@@ -186,7 +187,8 @@ fn requests(workload: &Workload, usage: &Usage) -> BTreeMap<String, Amounts> {
             .map(|(name, all)| (name.into(), Amounts::from_fn(|each| mean(&all, each))));
         return means.collect();
     }
-    let template = workload.target.containers.iter().map(|Container { name, resources }| {
+    let template = workload.target.containers.iter().filter(|it| it.role == Role::Main);
+    let template = template.map(|Container { name, resources, .. }| {
         let (requests, limits) = (resources.requests.amounts(), resources.limits.amounts());
         (name.clone(), Amounts::from_fn(|each| requests[each].or(limits[each])))
     });
@@ -262,6 +264,7 @@ fn replicas(
         Container {
             name: name.clone(),
             resources: Requirements { requests, ..Requirements::default() },
+            ..Container::default()
         }
     });
     let target = Target { containers: containers.collect(), ..workload.target.clone() };

@@ -20,7 +20,7 @@ use super::owners::{Key, Link, Owners};
 use crate::{
     cluster::{
         Cluster,
-        autoscalers::{self, ALL_GATES, Listed},
+        autoscalers::{self, Listed, with_all_gates},
     },
     output::units,
 };
@@ -60,7 +60,7 @@ impl Inventory {
         let mut notes = Vec::new();
         let owners = Owners::read(cluster, namespace, &pods, &mut notes).await?;
         let horizontals = autoscalers::horizontals(cluster, namespace).await;
-        let autoscalers = autoscalers::list(cluster, namespace, ALL_GATES).await;
+        let autoscalers = autoscalers::list(cluster, namespace, &with_all_gates()).await;
         let failures = [horizontals.as_ref().err(), autoscalers.as_ref().err()];
         notes.extend(failures.into_iter().flatten().map(|error| format!("{error:#}.")));
 

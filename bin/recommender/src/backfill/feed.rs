@@ -14,7 +14,7 @@ pub(super) fn feed(
     usage: &WorkloadUsage,
     settings: &HistorySettings,
 ) -> usize {
-    let running = container_names(&served.pods);
+    let running = container_names(&served.pods, &served.stored);
     let sized = |each: &&ContainerUsage| running.is_empty() || running.contains(&*each.container);
     // A pod's samples count only in order. If newer ones are in already, its past goes by a name
     // that no pod can have.
@@ -28,7 +28,7 @@ pub(super) fn feed(
     let Ok(model) = &served.stored.model else { return 0 };
     let mut count = 0;
     for (pod, ContainerUsage { container, peaks, .. }) in tracks {
-        let settings = settings.under(model.policy(container));
+        let settings = settings.for_container(model, container);
         for resource in Resource::ALL {
             for point in &peaks[resource] {
                 let mut sample = Sample { time: point.time, usage: Amounts::default() };

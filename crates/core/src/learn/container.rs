@@ -5,9 +5,9 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    HistogramError, HistorySettings, PeakWindow, SavedEffectiveState, SavedHistogram,
-    buckets::Buckets, effective::EffectiveState, histogram::Histogram, peak::oom_bump,
-    settings::DAY,
+    HistogramError, HistorySettings, Kill, Kills, PeakWindow, SavedEffectiveState, SavedHistogram,
+    SavedRecord, Waste, adaptive::Record, buckets::Buckets, effective::EffectiveState,
+    histogram::Histogram, peak::oom_bump, settings::DAY,
 };
 use crate::{Amounts, PerResource, Resource, replicas::SavedMemory};
 
@@ -51,7 +51,9 @@ pub struct ContainerHistory {
     restored_until: Option<Timestamp>,
     active_at: Timestamp,
     unsaved: Unsaved,
+    adaptive: Option<Box<Record>>,
     effective: Option<Box<EffectiveState>>,
+    kills: Kills,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +72,9 @@ pub struct SavedHistory {
     pub sample_count: u64,
     /// By pod, the windows that are still open and so not in the memory histogram.
     pub open_windows: Vec<(String, PeakWindow)>,
+    pub kills: Kills,
     pub effective: Option<SavedEffectiveState>,
+    pub adaptive: Option<SavedRecord>,
     /// The autoscaler's own, which each of its checkpoints carries along.
     pub replicas: Option<SavedMemory>,
 }
@@ -97,7 +101,9 @@ impl ContainerHistory {
             restored_until: None,
             active_at: now,
             unsaved: Unsaved::Nothing,
+            adaptive: None,
             effective: None,
+            kills: Kills::default(),
         }
     }
 
@@ -140,6 +146,9 @@ impl ContainerHistory {
         for (resource, amount) in taken.present().filter(|_| settings.ranked) {
             self.effective.get_or_insert_default().histograms[resource].add(amount, time);
         }
+        if let Some(record) = self.record_under(settings) {
+            taken.present().for_each(|(each, amount)| record.add(each, time.min(now), amount));
+        }
         self.keep(pod, track);
         taken
     }
@@ -171,9 +180,42 @@ impl ContainerHistory {
             self.effective.get_or_insert_default().add_oom(time, used);
             self.unsaved = Unsaved::Peak;
         }
+        if let Some(record) = self.record_under(settings) {
+            record.add_kill(time, bump);
+        }
         self.active_at = now;
         self.keep(pod, track);
         Some(bump)
+    }
+
+    /// Like `add_oom`, unless the kill is known already, or so old that it may have been.
+    pub(super) fn add_oom_once(
+        &mut self,
+        pod: &str,
+        time: Timestamp,
+        used: i64,
+        settings: &HistorySettings,
+        now: Timestamp,
+    ) -> Option<i64> {
+        let horizon = now.checked_sub(DAY).unwrap_or(Timestamp::MIN);
+        if time < horizon || !self.kills.is_news(pod, time) {
+            return None;
+        }
+        let need = self.add_oom(pod, time, used, settings, now);
+        self.kills.forget_before(horizon);
+        self.kills.note(pod, time, need);
+        self.unsaved = Unsaved::Peak;
+        need
+    }
+
+    /// The latest kill of each pod within the last day.
+    pub fn recent_kills(&self, now: Timestamp) -> impl Iterator<Item = Kill> {
+        self.kills.iter().map(|(_, kill)| kill).filter(move |it| now.duration_since(it.at) < DAY)
+    }
+
+    /// The most memory that any pod has used in its current window.
+    pub fn open_peak(&self) -> Option<i64> {
+        self.windows().map(|(_, window)| window.usage).max().filter(|&peak| peak > 0)
     }
 
     pub(super) fn observe_published(&mut self, target: Amounts, now: Timestamp) {
@@ -188,6 +230,30 @@ impl ContainerHistory {
 
     pub(super) fn effective(&self) -> Option<&EffectiveState> {
         self.effective.as_deref()
+    }
+
+    /// A record that is no longer fed is dropped, or it would later pass for a recent one.
+    fn record_under(&mut self, settings: &HistorySettings) -> Option<&mut Record> {
+        self.adaptive = settings.adaptive.then(|| self.adaptive.take().unwrap_or_default());
+        self.adaptive.as_deref_mut()
+    }
+
+    pub(super) fn record(&self) -> Option<&Record> {
+        self.adaptive.as_deref()
+    }
+
+    pub(super) fn end_round(&mut self) {
+        self.adaptive.iter_mut().for_each(|record| record.end_round());
+    }
+
+    pub(super) fn remember_waste(&mut self, waste: Waste) {
+        self.adaptive.iter_mut().for_each(|record| record.waste = waste);
+    }
+
+    fn absorb_record(&mut self, saved: Option<&SavedRecord>, now: Timestamp) {
+        if let Some(saved) = saved {
+            self.adaptive.get_or_insert_default().absorb(saved, now);
+        }
     }
 
     fn track(&self, pod: &str, now: Timestamp) -> PodTrack {
@@ -327,7 +393,9 @@ impl ContainerHistory {
             last_sample: self.last_sample,
             sample_count: self.sample_count,
             open_windows,
+            kills: self.kills.clone(),
             effective: self.effective().map(EffectiveState::save),
+            adaptive: self.record().map(Record::save),
             replicas: None,
         }
     }
@@ -362,6 +430,7 @@ impl ContainerHistory {
             last_sample: saved.last_sample,
             sample_count: saved.sample_count,
             restored_until: saved.last_sample,
+            kills: saved.kills.clone(),
             effective: effective
                 .map_err(|(resource, error)| RestoreError::Histogram(resource, error))?
                 .map(Box::new),
@@ -370,17 +439,19 @@ impl ContainerHistory {
         for (pod, window) in &saved.open_windows {
             history.keep(pod, PodTrack { window: Some(*window), ..history.track(pod, now) });
         }
+        history.absorb_record(saved.adaptive.as_ref(), now);
         Ok(history)
     }
 
     /// Continues from `other` if it knows more samples. The two are never added up, since they
-    /// may have a past in common; only the open peaks are combined.
+    /// may have a past in common; only peaks are combined.
     pub(super) fn continue_from_richer(&mut self, mut other: Self) {
         if other.sample_count > self.sample_count {
             other.fed_at = self.fed_at;
             other.active_at = other.active_at.max(self.active_at);
             std::mem::swap(self, &mut other);
         }
+        self.kills.extend(other.kills.iter());
         for (pod, theirs) in other.pods {
             let ours = self.pods.entry(pod).or_insert(theirs);
             ours.window = match (ours.window, theirs.window) {
@@ -390,6 +461,7 @@ impl ContainerHistory {
             ours.last_sample =
                 PerResource::from_fn(|each| ours.last_sample[each].max(theirs.last_sample[each]));
         }
+        self.absorb_record(other.adaptive.map(|record| record.save()).as_ref(), Timestamp::MAX);
         self.unsaved = self.unsaved.max(other.unsaved);
     }
 }

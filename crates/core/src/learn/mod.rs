@@ -1,5 +1,6 @@
 //! From usage samples to a recommendation.
 
+mod adaptive;
 mod buckets;
 mod container;
 mod coupling;
@@ -7,12 +8,14 @@ mod effective;
 mod estimator;
 mod figures;
 mod histogram;
+mod kills;
 mod linear;
 mod peak;
 mod recommend;
 mod settings;
 mod workload;
 
+pub use adaptive::{Peak, SavedPeaks, SavedRecord, Waste};
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use coupling::{Coupling, Stance};
 pub use effective::{
@@ -20,9 +23,10 @@ pub use effective::{
     SavedEffectiveState, ScalingRule, Stabilisation,
 };
 pub use histogram::{HistogramError, SavedHistogram};
+pub use kills::{Kill, Kills};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
-pub use recommend::{Advice, Situation, WorkloadFacts, recommend};
+pub use recommend::{Advice, Cap, Situation, WorkloadFacts, recommend};
 pub use settings::{EstimationSettings, EstimatorKind, HistorySettings, Percentiles};
 pub use workload::WorkloadHistory;
 

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Mode, Setup};
 use crate::{
-    Amounts, Autoscaler, Container, ContainerRecommendation, ContainerState, Phase, Pod, PodSpec,
-    Quantities, Recommendation, Requirements, UpdateMode,
-    fit::{Surroundings, fit},
+    Amounts, Autoscaler, Container, ContainerRecommendation, ContainerState, Pod, PodSpec,
+    Quantities, Recommendation, Requirements, Tuning, UpdateMode,
+    fit::Surroundings,
     learn::{HistorySettings, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
     update::assess,
 };
@@ -31,10 +31,15 @@ impl Cluster {
             Mode::Recreate => UpdateMode::Recreate,
             Mode::InPlace => UpdateMode::InPlace,
         };
-        let sample_minutes = step.as_mins().max(1).unsigned_abs();
+        let tuning = Tuning { estimator: setup.estimator, ..Tuning::default() };
+        let autoscaler = Autoscaler { mode, tuning, ..Autoscaler::default() };
+        let history = HistorySettings {
+            sample_minutes: step.as_mins().max(1).unsigned_abs(),
+            ..setup.history.for_container(&autoscaler, CONTAINER)
+        };
         Self {
-            setup: Setup { history: HistorySettings { sample_minutes, ..setup.history }, ..*setup },
-            autoscaler: Autoscaler { mode, ..Autoscaler::default() },
+            setup: Setup { history, ..*setup },
+            autoscaler,
             history: WorkloadHistory::default(),
             published: Recommendation::default(),
             pod: running_pod(quantities(setup.initial)),
@@ -58,6 +63,7 @@ impl Cluster {
     fn run_recommender(&mut self, sample: Sample) {
         let now = sample.time;
         self.history.add_sample(POD, CONTAINER, sample, &self.setup.history, now);
+        self.history.end_round();
         let situation = Situation {
             autoscaler: &self.autoscaler,
             history: &self.history,
@@ -66,16 +72,19 @@ impl Cluster {
             workload: &WorkloadFacts { pods: vec![&self.pod], ..WorkloadFacts::default() },
             now,
         };
-        self.published = recommend(&situation, &self.setup.estimation).recommendation;
+        let advice = recommend(&situation, &self.setup.estimation);
+        self.history.remember(&advice);
+        self.published = advice.recommendation;
     }
 
     fn run_updater(&mut self, now: Timestamp) {
         let Self { pod, published, autoscaler, setup, .. } = &*self;
-        let surroundings = &Surroundings::default();
-        if assess(pod, published, autoscaler, surroundings, &setup.update, now).trigger.is_none() {
+        let assessment =
+            assess(pod, published, autoscaler, &Surroundings::default(), &setup.update, now);
+        if assessment.trigger.is_none() {
             return;
         }
-        let sizing = &fit(&pod.submitted, published, autoscaler, surroundings).containers[0];
+        let sizing = &assessment.replacement.containers[0];
         let requests = Amounts::from_fn(|each| sizing[each].request.or(setup.initial[each]));
         self.pod.containers[0].requests = quantities(requests);
         if self.setup.mode == Mode::Recreate {
@@ -89,21 +98,10 @@ fn quantities(amounts: Amounts) -> Quantities {
 }
 
 fn running_pod(requests: Quantities) -> Pod {
-    let resources = Requirements { requests, ..Requirements::default() };
-    Pod {
-        submitted: PodSpec {
-            containers: vec![Container { name: CONTAINER.into(), resources }],
-            ..PodSpec::default()
-        },
-        containers: vec![ContainerState {
-            name: CONTAINER.into(),
-            requests,
-            memory_limit: None,
-            last_oom: None,
-            failing: false,
-        }],
-        phase: Phase::Running,
-        started_at: None,
-        ready: None,
-    }
+    let (name, resources) =
+        (CONTAINER.to_owned(), Requirements { requests, ..Requirements::default() });
+    let container = Container { name: name.clone(), resources, ..Container::default() };
+    let spec = PodSpec { containers: vec![container], ..PodSpec::default() };
+    let containers = vec![ContainerState { name, requests, ..ContainerState::default() }];
+    Pod { submitted: spec.clone(), spec, containers, ..Pod::default() }
 }
