@@ -4,10 +4,9 @@ use std::{net::IpAddr, time::Duration};
 
 use clap::Parser;
 use plimsoll_cluster::{
-    flags::{CommonFlags, ComponentFlags, NodeFlags, value},
+    flags::{BoostFlags, CommonFlags, ComponentFlags, NodeFlags, value},
     lease::Heartbeat,
 };
-use plimsoll_core::{Quantity, Resource};
 
 use crate::{registration::RegistrationFlags, tls::TlsFlags};
 
@@ -43,9 +42,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = value::duration)]
     pub(crate) shutdown_delay: Duration,
 
-    /// The most CPU that a startup boost may raise a request to
-    #[arg(long, value_name = "QUANTITY", value_parser = value::quantity)]
-    max_allowed_cpu_boost: Option<Quantity>,
+    #[command(flatten)]
+    pub(crate) boost: BoostFlags,
 
     #[command(flatten)]
     pub(crate) nodes: NodeFlags,
@@ -75,11 +73,6 @@ impl ComponentFlags for Flags {
 }
 
 impl Flags {
-    /// In millicores.
-    pub(crate) fn most_boost(&self) -> Option<i64> {
-        self.max_allowed_cpu_boost.map(|most| Resource::Cpu.amount(most)).filter(|&most| most > 0)
-    }
-
     pub(crate) fn listen_address(&self) -> String {
         match self.bind_address {
             Some(ip) => std::net::SocketAddr::new(ip, self.port).to_string(),

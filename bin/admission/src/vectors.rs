@@ -49,7 +49,7 @@ fn admit(case: &Value) -> Value {
             autoscaler: &model,
             recommendation: if applies { &stored.recommendation } else { Recommendation::NONE },
             surroundings: &surroundings,
-            most_boost: flags.most_boost(),
+            most_boost: flags.boost.most(),
         };
         let patch = order.patch(&typed(&pod), &to_raw_value(&pod).unwrap());
         assert!(patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))));

@@ -78,7 +78,7 @@ impl Webhook {
             cache: Cache::start(process, watches),
             constraints: Constraints::start(watches, flags.nodes.largest_node),
             siblings: Siblings::start(watches),
-            most_boost: flags.most_boost(),
+            most_boost: flags.boost.most(),
             gates: process.cluster_wide.gates,
             metrics: Metrics::new(&process.registry)?,
             leaving: AtomicBool::new(false),

@@ -2,20 +2,15 @@
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use plimsoll_api::{
-    autoscaler::{Kind, MemoryStyle, StoredAutoscaler},
-    workload::BuiltinKind,
-};
+use plimsoll_api::autoscaler::{Kind, MemoryStyle, StoredAutoscaler};
 use plimsoll_cluster::{
     AutoscalerWriter,
     cache::{Horizontals, OwnerError, TargetError},
 };
 use plimsoll_core::{
-    Amounts, Autoscaler, Phase, Resource, Role, UpdateMode,
+    Amounts, Autoscaler, Phase, Resource, Role,
     fit::MemoryInUse,
-    learn::{
-        Advice, Coupling, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend,
-    },
+    learn::{Advice, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend},
 };
 
 use crate::{
@@ -126,12 +121,14 @@ impl Publisher {
                 (published.clone(), served.stored.notes.limit_floors.clone());
             return (Advice { recommendation, limit_floors, ..Advice::default() }, String::new());
         };
-        let (coupling, counted_by) = self.coupling(served, autoscaler).unzip();
         let pods = served
             .pods
             .values()
             .map(|pod| &pod.state)
             .filter(|pod| pod.phase != Phase::Terminating);
+        let (namespace, live) = (&served.stored.namespace, pods.clone().count());
+        let (coupling, counted_by) =
+            self.horizontals.coupling(namespace, autoscaler, served.managed(), live).unzip();
         let template =
             if served.stored.kind == Kind::Effective { served.template() } else { Vec::new() };
         let workload = &WorkloadFacts { template: &template, coupling, pods: pods.collect() };
@@ -144,39 +141,6 @@ impl Publisher {
         let advice = recommend(&situation, &served.backfill.restrain(self.estimation));
         served.history.remember(&advice);
         (advice, counted_by.unwrap_or_default())
-    }
-
-    fn coupling(&self, served: &Served, model: &Autoscaler) -> Option<(Coupling, String)> {
-        let (targets, min, max, name) = match self
-            .horizontals
-            .on(&served.stored.namespace, &model.target)
-        {
-            Some(hpa) => (
-                hpa.utilization.clone(),
-                hpa.min,
-                hpa.max,
-                format!("HorizontalPodAutoscaler {}", hpa.name),
-            ),
-            None => {
-                // In mode Initial the count is never applied, so there is nothing to chase.
-                let goal =
-                    model.replica_goal.as_ref().filter(|_| model.mode != UpdateMode::Initial)?;
-                let targets = goal.utilization_targets().map(|(resource, container, percent)| {
-                    (resource, container.map(str::to_owned), percent)
-                });
-                (targets.collect(), goal.min, goal.max, "this autoscaler".to_owned())
-            }
-        };
-        // What is cached of a custom kind may be minutes old, but its pods are not.
-        let watched = served
-            .managed()
-            .filter(|_| BuiltinKind::of(&model.target).is_some())
-            .and_then(|pods| pods.desired);
-        let live = || {
-            served.pods.values().filter(|pod| pod.state.phase != Phase::Terminating).count() as u32
-        };
-        let replicas = watched.unwrap_or_else(live);
-        Some((Coupling { targets, at_min: replicas <= min, at_max: replicas >= max }, name))
     }
 }
 

@@ -7,12 +7,10 @@ use kube::{
     api::{DeleteParams, EvictParams, Patch, PatchParams, Preconditions},
 };
 use plimsoll_api::pod::KnownPod;
-use plimsoll_cluster::{describe, status_code};
+use plimsoll_cluster::{describe, plan::Skip, status_code};
 use plimsoll_core::update::Resize;
 use serde_json::{Value, json};
 use tracing::warn;
-
-use crate::skip::Skip;
 
 pub(crate) enum Outcome {
     Done,

@@ -3,12 +3,11 @@
 use std::{collections::HashMap, mem::discriminant, sync::Arc, time::Duration};
 
 use governor::{DefaultDirectRateLimiter, RateLimiter};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use plimsoll_api::pod::KnownPod;
 use plimsoll_cluster::{
-    Process, describe,
-    lease::Heartbeat,
-    plan::{Planner, WorkloadPlan},
+    Process, home_namespace,
+    plan::{AdmissionLease, Coverage, Planner, Skip, WorkloadPlan},
 };
 use plimsoll_core::{
     Container, ResizeState, Resource,
@@ -22,23 +21,20 @@ use crate::{
     calls::{Calls, Outcome},
     flags::Flags,
     metrics::Metrics,
-    skip::Skip,
 };
 
 pub(crate) struct Executor {
     calls: Calls,
     probe: MemoryProbe,
     interval: Duration,
-    /// The admission Lease, and the age at which it no longer counts.
-    lease: Option<(Heartbeat, SignedDuration)>,
+    lease: AdmissionLease,
     eviction_limit: Option<DefaultDirectRateLimiter>,
     resize_limit: Option<DefaultDirectRateLimiter>,
     /// By UID, the pods whose node the API server found too small, and for what.
     infeasible: HashMap<String, (Arc<KnownPod>, Vec<Container>)>,
 
     deadline: Instant,
-    /// The namespace that a live webhook skips, if any.
-    admission: Result<Option<String>, Skip>,
+    admission: Coverage,
 }
 
 /// A step that was taken.
@@ -52,22 +48,18 @@ pub(crate) struct Deed {
 
 impl Executor {
     pub(crate) fn new(flags: &Flags, process: &Process) -> Self {
-        let lease = flags.use_admission_controller_status.then(|| {
-            let namespace = &flags.admission_controller_status_lease_namespace;
-            let lease =
-                Heartbeat::new(process, namespace, &flags.admission_controller_status_lease_name);
-            (lease, flags.admission_controller_status_lease_timeout)
-        });
+        let lease =
+            AdmissionLease::new(&flags.update, process.lease_client.clone(), &home_namespace());
         Self {
             calls: Calls(process.client.clone()),
             probe: MemoryProbe::new(process.client.clone()),
-            interval: flags.updater_interval,
+            interval: flags.update.updater_interval,
             lease,
             eviction_limit: flags.eviction_quota().map(RateLimiter::direct),
             resize_limit: flags.eviction_quota().map(RateLimiter::direct),
             infeasible: HashMap::new(),
             deadline: Instant::now(),
-            admission: Ok(None),
+            admission: Coverage::FULL,
         }
     }
 
@@ -75,7 +67,7 @@ impl Executor {
     pub(crate) async fn prepare(&mut self, has_work: bool) {
         self.probe.forget();
         if has_work {
-            self.admission = self.check_admission().await;
+            self.admission = self.lease.check().await;
         }
         self.deadline = Instant::now() + self.interval;
     }
@@ -98,18 +90,12 @@ impl Executor {
         let Some(Decision { steps, not_in_place, .. }) = decision else { return Ok(None) };
         let steps = steps.inspect_err(|hold| metrics.count_hold(plan, hold))?;
 
-        let mut refusal: Option<Skip> = None;
-        for step in steps {
-            match plan.check(index, &step) {
-                Err(hold) if matches!(step.action, Action::Resize(_)) => {
-                    return Err(refusal.unwrap_or(hold.into()));
-                }
-                Err(hold) => {
-                    refusal.get_or_insert(hold.into());
-                    continue;
-                }
-                Ok(()) => self.await_turn(plan, &planned, &step, metrics).await?,
-            }
+        let (mut steps, mut refusal) = (steps.into_iter(), None::<Skip>);
+        loop {
+            let (step, passed_over) = plan.choose(index, &mut steps);
+            refusal = refusal.or(passed_over.map(Skip::Held));
+            let Some(step) = step else { break };
+            self.await_turn(plan, &planned, &step, metrics).await?;
             // A pod that has gone by itself is missing from its group all the same.
             let Some(pod) = planner.current(&planned) else {
                 plan.spend(index, &step);
@@ -156,9 +142,7 @@ impl Executor {
         step: &Step,
         metrics: &mut Metrics,
     ) -> Result<(), Skip> {
-        if self.admission.clone()?.is_some_and(|skipped| skipped == pod.namespace) {
-            return Err(Skip::NamespaceSkipped);
-        }
+        self.admission.covers(&pod.namespace)?;
         if Instant::now() >= self.deadline {
             return Err(Skip::OutOfTime);
         }
@@ -213,19 +197,6 @@ impl Executor {
             })
         };
         self.infeasible.get(&pod.uid).is_some_and(|(_, refused)| refused.iter().all(asks_no_less))
-    }
-
-    async fn check_admission(&self) -> Result<Option<String>, Skip> {
-        let Some((lease, timeout)) = &self.lease else { return Ok(None) };
-        let fault = match lease.last_beat().await {
-            Ok(Some(beat)) if Timestamp::now().duration_since(beat.at) < *timeout => {
-                return Ok(beat.skipped_namespace);
-            }
-            Ok(Some(beat)) => format!("was last renewed at {:.0}", beat.at),
-            Ok(None) => "does not exist".to_owned(),
-            Err(error) => format!("cannot be read: {}", describe(&error)),
-        };
-        Err(Skip::AdmissionDown(format!("{} {fault}", lease.location())))
     }
 }
 

@@ -4,13 +4,11 @@ use std::{num::NonZeroU32, time::Duration};
 
 use clap::Parser;
 use governor::Quota;
-use jiff::SignedDuration;
 use plimsoll_cluster::{
-    flags::{CommonFlags, ComponentFlags, NodeFlags, value},
-    lease::{ElectionFlags, Heartbeat},
+    flags::{CommonFlags, ComponentFlags, NodeFlags, UpdateFlags, value},
+    lease::ElectionFlags,
     plan::Policy,
 };
-use plimsoll_core::update::{BreakerSettings, Rules, UpdateSettings};
 
 /// The rate limiter counts the time that a whole burst takes to refill in 64 bits of nanoseconds.
 const LONGEST_REFILL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -23,17 +21,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "HOST:PORT", default_value = ":8943", value_parser = value::address)]
     address: String,
 
-    /// The time between passes
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = value::interval)]
-    pub(crate) updater_interval: Duration,
-
-    /// Evict nothing of a controller that has fewer live pods than this
-    #[arg(long, value_name = "COUNT", default_value_t = 2)]
-    min_replicas: u32,
-
-    /// The fraction of a controller's pods that may be down at once
-    #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = value::fraction)]
-    eviction_tolerance: f64,
+    #[command(flatten)]
+    pub(crate) update: UpdateFlags,
 
     /// Evictions a second over all workloads, and as many resizes; 0 or less is no limit
     #[arg(long, value_name = "NUMBER", default_value = "-1", value_parser = value::number)]
@@ -43,48 +32,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "COUNT", default_value_t = 1)]
     eviction_rate_burst: u32,
 
-    /// From this age on, a pod within its bounds is evicted too, if it is far from its target
-    #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = value::age)]
-    in_recommendation_bounds_eviction_lifetime_threshold: SignedDuration,
-
-    /// How far that is, as a fraction of its requests
-    #[arg(long, value_name = "FRACTION", default_value = "0.1", value_parser = value::non_negative)]
-    pod_update_threshold: f64,
-
-    /// A container that is OOM-killed sooner than this after its start gets more memory at once
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::age)]
-    evict_after_oom_threshold: SignedDuration,
-
-    /// Resize in place whatever --min-replicas says, and beyond the tolerance if nothing restarts
-    #[arg(long)]
-    in_place_skip_disruption_budget: bool,
-
-    /// How long a workload's replacements pause after a failure; each further one doubles it
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = value::period)]
-    replacement_backoff: SignedDuration,
-
-    /// How long a replacement may take to be ready
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = value::period)]
-    replacement_timeout: SignedDuration,
-
     #[command(flatten)]
     pub(crate) nodes: NodeFlags,
-
-    /// Act only while the admission component renews its Lease
-    #[arg(long, default_value_t = true)]
-    pub(crate) use_admission_controller_status: bool,
-
-    /// That Lease's name
-    #[arg(long, value_name = "NAME", default_value = Heartbeat::DEFAULT_NAME, value_parser = value::required_name)]
-    pub(crate) admission_controller_status_lease_name: String,
-
-    /// That Lease's namespace [default: $NAMESPACE, or else kube-system]
-    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true, value_parser = value::name)]
-    pub(crate) admission_controller_status_lease_namespace: String,
-
-    /// The age at which that Lease no longer counts
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = value::period)]
-    pub(crate) admission_controller_status_lease_timeout: SignedDuration,
 
     #[command(flatten)]
     pub(crate) election: ElectionFlags,
@@ -115,27 +64,7 @@ impl ComponentFlags for Flags {
 
 impl Flags {
     pub(crate) fn policy(&self) -> Policy {
-        let interval = value::signed(self.updater_interval);
-        let settings = UpdateSettings {
-            lifetime_threshold: self.in_recommendation_bounds_eviction_lifetime_threshold,
-            difference_threshold: self.pod_update_threshold,
-            quick_oom: self.evict_after_oom_threshold,
-        };
-        Policy {
-            rules: Rules {
-                settings,
-                min_replicas: self.min_replicas,
-                resizes_skip_budget: self.in_place_skip_disruption_budget,
-                in_place_mode: self.common.cluster_wide().gates.in_place,
-            },
-            tolerance: self.eviction_tolerance,
-            rest_after_scaling: interval,
-            breaker: BreakerSettings {
-                first_pause: self.replacement_backoff,
-                patience: self.replacement_timeout,
-                soak: interval.min(Policy::default().breaker.soak),
-            },
-        }
+        self.update.policy(self.common.cluster_wide().gates)
     }
 
     /// `None` if there is no limit.

@@ -8,7 +8,6 @@ mod pass;
 mod report;
 mod rescue;
 mod scaler;
-mod skip;
 #[cfg(test)]
 mod vectors;
 
@@ -29,7 +28,7 @@ fn main() -> ExitCode {
             &watches,
             &flags.election,
             "vpa-updater",
-            flags.updater_interval,
+            flags.update.updater_interval,
             updater,
         )
         .await

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use plimsoll_cluster::{
     Events, Pass, Process,
     cache::{Cache, Constraints, Horizontals, Watches, watch_pods},
-    plan::{Planner, Recent, WorkloadPlan},
+    plan::{Planner, Recent, WorkloadPlan, queue},
     spawn_vital,
 };
 use plimsoll_core::update::Trigger;
@@ -91,7 +91,7 @@ impl Updater {
                 Arc::clone(&cache),
                 horizontals,
                 events(),
-                flags.updater_interval,
+                flags.update.updater_interval,
             )),
             scaling: None,
             executor: Executor::new(flags, process),
@@ -131,19 +131,4 @@ impl Updater {
             self.reporter.explain(&plans[workload], index, &skip).await;
         }
     }
-}
-
-/// The pods that should change, by the indices of plan and pod, the most urgent first.
-fn queue(plans: &[WorkloadPlan], wanted: impl Fn(Trigger) -> bool) -> Vec<(usize, usize)> {
-    let pods = plans.iter().enumerate().flat_map(|(workload, plan)| {
-        plan.pods.iter().enumerate().map(move |(index, pod)| ((workload, index), pod))
-    });
-    let mut due: Vec<_> =
-        pods.filter(|(_, it)| it.decision.as_ref().is_some_and(|it| wanted(it.trigger))).collect();
-    due.sort_by(|(_, left), (_, right)| {
-        left.assessment
-            .by_urgency(&right.assessment)
-            .then_with(|| left.pod.name.cmp(&right.pod.name))
-    });
-    due.into_iter().map(|(place, _)| place).collect()
 }

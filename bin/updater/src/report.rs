@@ -5,13 +5,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use plimsoll_api::autoscaler::{ConditionType, Finding, StoredAutoscaler};
 use plimsoll_cluster::{
-    AutoscalerWriter, Events, Process, cache::Cache, describe, plan::WorkloadPlan,
+    AutoscalerWriter, Events, Process,
+    cache::Cache,
+    describe,
+    plan::{Skip, WorkloadPlan},
 };
 use plimsoll_core::{fit::Reason, update::Action};
 use serde_json::Value;
 use tracing::{debug, info, warn};
 
-use crate::{executor::Deed, skip::Skip};
+use crate::executor::Deed;
 
 /// Keeps a condition's message readable.
 const MOST_CAPS: usize = 12;

@@ -7,9 +7,9 @@ use kube::core::ApiResource;
 use plimsoll_api::{
     ClusterWide,
     autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
-    workload::{Horizontal, HorizontalObject},
+    workload::{BuiltinKind, Horizontal, HorizontalObject, ManagedPods},
 };
-use plimsoll_core::{WorkloadRef, governing};
+use plimsoll_core::{Autoscaler, UpdateMode, WorkloadRef, governing, learn::Coupling};
 
 use super::{Store, Watches};
 
@@ -94,5 +94,37 @@ impl Horizontals {
     /// The first by name.
     pub fn on(&self, namespace: &str, target: &WorkloadRef) -> Option<Arc<Horizontal>> {
         self.0.of_workload(namespace, target).into_iter().next()
+    }
+
+    /// How the replicas of an autoscaler's target follow utilisation, and what has them do so.
+    /// `live` is how many of its pods are not on their way out.
+    pub fn coupling(
+        &self,
+        namespace: &str,
+        model: &Autoscaler,
+        target: Option<&ManagedPods>,
+        live: usize,
+    ) -> Option<(Coupling, String)> {
+        let (targets, min, max, name) = match self.on(namespace, &model.target) {
+            Some(hpa) => (
+                hpa.utilization.clone(),
+                hpa.min,
+                hpa.max,
+                format!("HorizontalPodAutoscaler {}", hpa.name),
+            ),
+            None => {
+                // In mode Initial the count is never applied, so there is nothing to chase.
+                let goal =
+                    model.replica_goal.as_ref().filter(|_| model.mode != UpdateMode::Initial)?;
+                let targets = goal.utilization_targets().map(|(resource, container, percent)| {
+                    (resource, container.map(str::to_owned), percent)
+                });
+                (targets.collect(), goal.min, goal.max, "this autoscaler".to_owned())
+            }
+        };
+        // What is cached of a custom kind may be minutes old, but its pods are not.
+        let watched = target.filter(|_| BuiltinKind::of(&model.target).is_some());
+        let replicas = watched.and_then(|pods| pods.desired).unwrap_or(live as u32);
+        Some((Coupling { targets, at_min: replicas <= min, at_max: replicas >= max }, name))
     }
 }

@@ -12,9 +12,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
-use kube::core::{ApiResource, SelectorExt};
+use kube::{
+    Client,
+    core::{ApiResource, SelectorExt},
+};
 use plimsoll_api::{
-    Labels, Owner,
+    ClusterWide, Labels, Owner,
     autoscaler::StoredAutoscaler,
     pod::{KnownPod, PodObject},
     workload::Workload,
@@ -56,9 +59,13 @@ pub struct Claims {
 
 impl Cache {
     pub fn start(process: &Process, watches: &Watches) -> Self {
+        Self::within(process.client.clone(), &process.cluster_wide, watches)
+    }
+
+    pub fn within(client: Client, cluster_wide: &ClusterWide, watches: &Watches) -> Self {
         Self {
-            autoscalers: Autoscalers::start(watches, &process.cluster_wide),
-            owners: Owners::start(process.client.clone(), watches),
+            autoscalers: Autoscalers::start(watches, cluster_wide),
+            owners: Owners::start(client, watches),
         }
     }
 

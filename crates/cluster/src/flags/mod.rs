@@ -1,21 +1,25 @@
 //! Command lines in the Vertical Pod Autoscaler's syntax, which is Go's.
 
+mod boost;
 mod common;
 mod defaults;
 mod gates;
 mod learning;
 mod node;
+mod update;
 pub mod value;
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Parser, error::ErrorKind};
+use clap::{Arg, ArgAction, Args, Command, Parser, error::ErrorKind};
 
+pub use boost::BoostFlags;
 pub use common::CommonFlags;
 pub(crate) use common::LogFormat;
 pub use defaults::DefaultFlags;
 pub use learning::LearningFlags;
 pub use node::NodeFlags;
+pub use update::UpdateFlags;
 
 /// Flags of the Vertical Pod Autoscaler that do nothing here. A log line says so.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +86,32 @@ pub fn parse<F: ComponentFlags>(
         .and_then(|()| flags.check())
         .map_err(|message| command.error(ErrorKind::ValueValidation, message))?;
     Ok((flags, meaningless.collect()))
+}
+
+/// Some of a component's flags, without the program's name before them.
+pub fn parse_only<F: Args>(arguments: &[String]) -> Result<F, clap::Error> {
+    let matches =
+        only::<F>().try_get_matches_from(arguments.iter().map(|it| with_dashes(it.into())))?;
+    F::from_arg_matches(&matches)
+}
+
+/// Those of a component's arguments that are flags of `F`, with their values.
+pub fn those_known_to<F: Args>(arguments: &[String]) -> Vec<String> {
+    let (command, mut is_known) = (only::<F>(), false);
+    let kept = arguments.iter().filter(|argument| {
+        // A value belongs to the flag before it, and may be a negative number.
+        if argument.strip_prefix('-').is_some_and(|rest| !rest.starts_with(char::is_numeric)) {
+            let flag = argument.split('=').next().unwrap_or_default().replace('_', "-");
+            is_known = command.get_arguments().any(|arg| arg.get_long() == flag.strip_prefix("--"));
+        }
+        is_known
+    });
+    kept.cloned().collect()
+}
+
+fn only<F: Args>() -> Command {
+    let command = F::augment_args(Command::new("").no_binary_name(true).disable_help_flag(true));
+    command.args_override_self(true).mut_args(in_go_syntax)
 }
 
 impl Foreign {

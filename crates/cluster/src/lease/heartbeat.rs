@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::{Api, Client, ResourceExt, api::PostParams};
 
 use super::host_name;
 use crate::{Process, home_namespace, status_code};
@@ -30,8 +30,12 @@ impl Heartbeat {
     /// An empty `namespace` means `$NAMESPACE`, or else `kube-system`.
     pub fn new(process: &Process, namespace: &str, name: &str) -> Self {
         let namespace = if namespace.is_empty() { &home_namespace() } else { namespace };
+        Self::within(process.lease_client.clone(), namespace, name)
+    }
+
+    pub(crate) fn within(client: Client, namespace: &str, name: &str) -> Self {
         Self {
-            leases: Api::namespaced(process.lease_client.clone(), namespace),
+            leases: Api::namespaced(client, namespace),
             name: name.to_owned(),
             location: format!("{namespace}/{name}"),
         }

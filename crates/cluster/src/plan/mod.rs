@@ -1,6 +1,8 @@
 //! What the updater would do to each autoscaler's pods. Gathers the facts; core decides.
 
+mod admission;
 mod recent;
+mod skip;
 mod workload;
 
 use std::{collections::HashMap, sync::Arc};
@@ -9,11 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{autoscaler::StoredAutoscaler, pod::KnownPod, workload::BuiltinKind};
 use plimsoll_core::{
     Phase,
-    update::{Allowance, BreakerSettings, Headcount, Rules},
+    update::{Allowance, BreakerSettings, Headcount, Rules, Trigger},
 };
 
 use crate::cache::{Cache, Constraints, PodGroup, Pods};
+pub use admission::{AdmissionLease, Coverage};
 pub use recent::Recent;
+pub use skip::Skip;
 use workload::{Governed, Group};
 pub use workload::{PodPlan, WorkloadPlan};
 
@@ -138,6 +142,21 @@ impl Survey {
     pub fn pods(&self) -> impl Iterator<Item = &KnownPod> {
         self.pods.iter().map(|governed| &*governed.pod)
     }
+}
+
+/// The pods that should change, by the indices of plan and pod, the most urgent first.
+pub fn queue(plans: &[WorkloadPlan], wanted: impl Fn(Trigger) -> bool) -> Vec<(usize, usize)> {
+    let pods = plans.iter().enumerate().flat_map(|(workload, plan)| {
+        plan.pods.iter().enumerate().map(move |(index, pod)| ((workload, index), pod))
+    });
+    let mut due: Vec<_> =
+        pods.filter(|(_, it)| it.decision.as_ref().is_some_and(|it| wanted(it.trigger))).collect();
+    due.sort_by(|(_, left), (_, right)| {
+        left.assessment
+            .by_urgency(&right.assessment)
+            .then_with(|| left.pod.name.cmp(&right.pod.name))
+    });
+    due.into_iter().map(|(place, _)| place).collect()
 }
 
 fn is_alive(pod: &KnownPod) -> bool {

@@ -119,6 +119,24 @@ impl WorkloadPlan {
         Ok(self.groups[self.pods[index].group].allowance.check(step.cost, step.min_replicas)?)
     }
 
+    /// The next of `steps` that may be taken, and why the first may not, if it is another.
+    /// A resize that has to wait is no reason to replace the pod.
+    pub fn choose(
+        &self,
+        index: usize,
+        steps: &mut impl Iterator<Item = Step>,
+    ) -> (Option<Step>, Option<Hold>) {
+        let mut passed_over = None;
+        for step in steps {
+            let Err(hold) = self.check(index, &step) else { return (Some(step), passed_over) };
+            passed_over.get_or_insert(hold);
+            if matches!(step.action, Action::Resize(_)) {
+                break;
+            }
+        }
+        (None, passed_over)
+    }
+
     /// Counts a step against the allowance, also when the pod has gone by itself.
     pub fn spend(&mut self, index: usize, step: &Step) {
         self.groups[self.pods[index].group].allowance.spend(step.cost);

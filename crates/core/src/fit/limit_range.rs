@@ -44,7 +44,7 @@ impl LimitRanges {
         }
     }
 
-    pub(crate) fn with_defaults(&self, pod: &PodSpec) -> PodSpec {
+    pub fn with_defaults(&self, pod: &PodSpec) -> PodSpec {
         let mut pod = pod.clone();
         for own in pod.containers.iter_mut().map(|container| &mut container.resources) {
             for each in Resource::ALL {

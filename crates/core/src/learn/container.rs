@@ -359,6 +359,11 @@ impl ContainerHistory {
         self.fed_at[resource]
     }
 
+    /// For retracing a recommendation from a checkpoint, which does not say that samples still arrive.
+    pub fn take_as_current(&mut self, now: Timestamp) {
+        self.fed_at = PerResource::from_fn(|_| Some(now));
+    }
+
     pub(super) fn active_at(&self) -> Timestamp {
         self.active_at
     }

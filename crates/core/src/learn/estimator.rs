@@ -13,7 +13,7 @@ pub(super) struct Evidence<'a> {
 
 impl Evidence<'_> {
     /// How many `interval`s of history there are, by time or at a sample a minute, whichever is less.
-    fn confidence(&self, interval: SignedDuration) -> f64 {
+    pub(super) fn confidence(&self, interval: SignedDuration) -> f64 {
         let by_time = self.span.as_nanos() as f64 / interval.as_nanos() as f64;
         by_time.min(self.samples as f64 / minutes(interval)).max(0.0)
     }
@@ -40,20 +40,12 @@ pub(super) trait Estimator: Sized {
             scale(self.estimate(evidence), doubt.factor(evidence.confidence(interval), interval))
         }
     }
-
-    fn at_least(self, floor: impl Estimator) -> impl Estimator {
-        move |evidence: &Evidence<'_>| self.estimate(evidence).max(floor.estimate(evidence))
-    }
 }
 
 impl<F: Fn(&Evidence<'_>) -> i64> Estimator for F {
     fn estimate(&self, evidence: &Evidence<'_>) -> i64 {
         self(evidence)
     }
-}
-
-pub(super) fn constant(amount: i64) -> impl Estimator {
-    move |_: &Evidence<'_>| amount
 }
 
 pub(super) fn percentile(fraction: f64) -> impl Estimator {

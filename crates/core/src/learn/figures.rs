@@ -1,8 +1,9 @@
 //! One resource's column of a container's recommendation, and the percentile chains that fill it.
 
 use super::{
-    ContainerHistory, EstimationSettings,
-    estimator::{Doubt, Estimator, Evidence, constant, percentile},
+    ContainerHistory, EstimationSettings, Percentiles,
+    estimator::{Doubt, Estimator, Evidence, percentile},
+    trail::{Stage, Trail},
 };
 use crate::{ContainerRecommendation, Resource};
 
@@ -23,6 +24,7 @@ impl Figures {
         floor: i64,
         unpublished: bool,
         settings: &EstimationSettings,
+        trail: Trail<'_>,
     ) -> Option<Self> {
         let histogram = history.histogram(resource);
         if histogram.is_empty() && !(unpublished && history.was_restored_with_samples()) {
@@ -39,19 +41,28 @@ impl Figures {
             percentile(fraction)
                 .with_margin(settings.margin_fraction, settings.min_margin[resource])
         };
-        let bound = |fraction, doubt| {
-            usage(fraction)
-                .with_confidence(doubt, interval)
-                .at_least(constant(floor))
-                .estimate(&evidence)
-        };
-        let target = Some(usage(percentiles.target).at_least(constant(floor)).estimate(&evidence));
-        Some(Self {
-            lower_bound: Some(bound(percentiles.lower_bound, Doubt::Lowers)),
-            target,
-            upper_bound: Some(bound(percentiles.upper_bound, Doubt::Raises)),
-            uncapped_target: target,
-        })
+        let bound = |fraction, doubt| usage(fraction).with_confidence(doubt, interval);
+        let Percentiles { lower_bound: lower, target, upper_bound: upper } = percentiles;
+        let all = [lower, target, upper];
+        trail.note(Stage::Percentiles(percentiles), || {
+            Self::of(all.map(|each| percentile(each).estimate(&evidence)))
+        });
+        trail.note(Stage::Margin(settings.margin_fraction), || {
+            Self::of(all.map(|each| usage(each).estimate(&evidence)))
+        });
+        let amounts = [
+            bound(lower, Doubt::Lowers).estimate(&evidence),
+            usage(target).estimate(&evidence),
+            bound(upper, Doubt::Raises).estimate(&evidence),
+        ];
+        trail.note(Stage::Confidence(evidence.confidence(interval)), || Self::of(amounts));
+        let floored = amounts.map(|amount| amount.max(floor));
+        Some(trail.step(Stage::Floor, Self::of(amounts), Self::of(floored)))
+    }
+
+    fn of(amounts: [i64; 3]) -> Self {
+        let [lower_bound, target, upper_bound] = amounts.map(Some);
+        Self { lower_bound, target, upper_bound, uncapped_target: target }
     }
 
     /// With target and bounds all at `amount`, so that any other request is out of range.

@@ -13,6 +13,7 @@ mod linear;
 mod peak;
 mod recommend;
 mod settings;
+mod trail;
 mod workload;
 
 pub use adaptive::{Peak, SavedPeaks, SavedRecord, Waste};
@@ -26,8 +27,9 @@ pub use histogram::{HistogramError, SavedHistogram};
 pub use kills::{Kill, Kills};
 pub use linear::{LinearHistogram, LinearShape};
 pub use peak::PeakWindow;
-pub use recommend::{Advice, Cap, Situation, WorkloadFacts, recommend};
+pub use recommend::{Advice, Cap, Situation, WorkloadFacts, recommend, retrace};
 pub use settings::{EstimationSettings, EstimatorKind, HistorySettings, Percentiles};
+pub use trail::{Link, Stage};
 pub use workload::WorkloadHistory;
 
 /// No estimate goes above this many millicores or bytes.

@@ -4,8 +4,12 @@ use super::{
     Record, Waste,
     demand::{Circumstances, Demand},
     pace::{Position, decide},
+    record::{HOURS_A_WEEK, SLOTS_AN_HOUR},
 };
-use crate::{Amounts, PerResource};
+use crate::{
+    Amounts, PerResource,
+    learn::trail::{Stage, Trail},
+};
 
 /// What is known of a resource besides its usage.
 #[derive(Clone, Copy)]
@@ -17,6 +21,30 @@ pub(in crate::learn) struct Terms {
     pub(in crate::learn) caution: Option<i64>,
 }
 
+impl Terms {
+    fn raise(self, wanted: i64) -> i64 {
+        wanted.max(self.floor).max(self.caution.unwrap_or(0))
+    }
+}
+
+/// Notes what [`course`] goes by.
+pub(in crate::learn) fn note_course(
+    record: &Record,
+    terms: Terms,
+    circumstances: &Circumstances,
+    trail: Trail<'_>,
+) {
+    let demand = trail.links.and_then(|_| Demand::of(record, trail.resource, circumstances));
+    let Some(Demand { wanted, .. }) = demand else { return };
+    let usage = &record.usage[trail.resource];
+    trail.note_target(Stage::PeakOfHour, Some(usage.hour.highest(SLOTS_AN_HOUR) as i64));
+    trail.note_target(Stage::PeakOfWeek, Some(usage.week.highest(HOURS_A_WEEK) as i64));
+    trail.note_target(Stage::Demand, Some(wanted));
+    if terms.raise(wanted) > wanted {
+        trail.note_target(Stage::Caution, Some(terms.raise(wanted)));
+    }
+}
+
 /// The targets of the resources that have terms and samples, and the waste to remember.
 pub(in crate::learn) fn course(
     record: &Record,
@@ -24,9 +52,9 @@ pub(in crate::learn) fn course(
     circumstances: &Circumstances,
 ) -> (Amounts, Waste) {
     let positions = PerResource::from_fn(|resource| {
-        let Terms { held, floor, caution } = terms[resource]?;
+        let terms @ Terms { held, floor, .. } = terms[resource]?;
         let demand = Demand::of(record, resource, circumstances)?;
-        let wanted = demand.wanted.max(floor).max(caution.unwrap_or(0));
+        let wanted = terms.raise(demand.wanted);
         Some(Position { demand: Demand { wanted, least: demand.least.max(floor) }, held })
     });
     let (moves, waste) = decide(positions, record.waste, circumstances.now);

@@ -15,7 +15,7 @@ mod pace;
 mod peaks;
 mod record;
 
-pub(super) use course::{Terms, course};
+pub(super) use course::{Terms, course, note_course};
 pub(super) use demand::Circumstances;
 pub(super) use limit_floor::limit_floor;
 pub use pace::Waste;

@@ -4,8 +4,9 @@ use super::{Advice, Cell, Situation};
 use crate::{
     Amounts, Container, LimitRule, PerResource, Pod, QosClass, Resource, UpdateMode,
     learn::{
-        adaptive::{Circumstances, Record, Terms, course, limit_floor},
+        adaptive::{Circumstances, Record, Terms, course, limit_floor, note_course},
         figures::Figures,
+        trail::{Stage, Trail},
     },
 };
 
@@ -28,6 +29,9 @@ pub(super) fn adapt(cells: PerResource<Option<Cell<'_>>>, advice: &mut Advice) -
     };
     let terms = PerResource::from_fn(|resource| cells[resource]?.terms());
     let (targets, waste) = course(record, terms, &circumstances);
+    for (resource, terms) in terms.present() {
+        note_course(record, terms, &circumstances, Trail { resource, ..any.trail });
+    }
     advice.waste.push((any.name.to_owned(), waste));
     targets
 }
@@ -60,6 +64,7 @@ impl Cell<'_> {
             upper_bound: target.max(self.while_young().upper_bound),
             uncapped_target: target,
         };
+        self.trail.note(Stage::Pace, || figures);
         self.never_shrunk_blindly(self.round(figures))
     }
 
@@ -70,7 +75,8 @@ impl Cell<'_> {
     /// The percentile's figures, which stand in for a day that the record has not seen.
     fn while_young(&self) -> Figures {
         let young = self.record().is_some_and(|record| record.is_young(self.resource));
-        if young { self.by_percentile(None) } else { Figures::default() }
+        let aside = Cell { trail: self.trail.silent(), ..*self };
+        if young { aside.by_percentile(None) } else { Figures::default() }
     }
 
     /// `None` if replicas follow this resource, which must then keep still.

@@ -2,7 +2,10 @@
 
 mod adapting;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
 
@@ -13,6 +16,7 @@ use super::{
     effective::{estimates, merge},
     figures::Figures,
     settings::DAY,
+    trail::{Link, Stage, Trail},
 };
 use crate::{
     Amounts, Autoscaler, ContainerPolicy, ContainerRecommendation, PerResource, Pod,
@@ -71,6 +75,20 @@ pub struct Cap {
 }
 
 pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Advice {
+    advise(situation, settings, None)
+}
+
+/// Like [`recommend`], with the steps that it took, in order.
+pub fn retrace(situation: &Situation<'_>, settings: &EstimationSettings) -> (Advice, Vec<Link>) {
+    let links = RefCell::default();
+    (advise(situation, settings, Some(&links)), links.into_inner())
+}
+
+fn advise(
+    situation: &Situation<'_>,
+    settings: &EstimationSettings,
+    links: Option<&RefCell<Vec<Link>>>,
+) -> Advice {
     let settings = &settings.under(&situation.autoscaler.tuning);
     let names = situation.container_names();
     let share = 1.0 / names.len() as f64;
@@ -83,8 +101,18 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
         let mut entry = ContainerRecommendation { name: name.to_owned(), ..Default::default() };
         let cells = PerResource::from_fn(|resource| {
             let floor = (settings.pod_floor[resource] as f64 * share) as i64;
-            let cell =
-                Cell { situation, settings, name, resource, policy, history, published, floor };
+            let trail = Trail { links, container: name, resource };
+            let cell = Cell {
+                situation,
+                settings,
+                name,
+                resource,
+                policy,
+                history,
+                published,
+                floor,
+                trail,
+            };
             policy.controls(resource).then_some(cell)
         });
         let adapted = adapt(cells, &mut advice);
@@ -95,7 +123,7 @@ pub fn recommend(situation: &Situation<'_>, settings: &EstimationSettings) -> Ad
                 (None, Some(target)) => cell.by_adapting(target),
                 (None, None) => cell.by_percentile(coupled),
             };
-            figures.map(|amount| cell.cap(amount)).write_to(&mut entry, resource);
+            cell.capped(figures).write_to(&mut entry, resource);
             advice.capped.extend(cell.cap_on(&entry));
             advice.unsampled.extend(cell.is_unsampled().then(|| (name.to_owned(), resource)));
             advice.coupled.extend(coupled.map(|(_, stance)| (name.to_owned(), resource, stance)));
@@ -155,6 +183,7 @@ struct Cell<'a> {
     history: Option<&'a ContainerHistory>,
     published: Option<&'a ContainerRecommendation>,
     floor: i64,
+    trail: Trail<'a>,
 }
 
 impl Cell<'_> {
@@ -170,12 +199,17 @@ impl Cell<'_> {
                 floor,
                 self.published.is_none(),
                 self.settings,
+                self.trail,
             )
         });
-        let figures = estimated.unwrap_or_default().raised_to(self.crash_loop_need());
+        let (trail, estimated) = (self.trail, estimated.unwrap_or_default());
+        let figures =
+            trail.step(Stage::CrashLoop, estimated, estimated.raised_to(self.crash_loop_need()));
         let figures = match coupled {
             None => self.round(figures),
-            Some((request, Stance::Sized)) => self.round(figures.moved_to(request)),
+            Some((request, Stance::Sized)) => {
+                self.round(trail.step(Stage::Replicas, figures, figures.moved_to(request)))
+            }
             Some((request, Stance::Held)) => self.hold(self.round(figures), request),
         };
         self.never_shrunk_blindly(figures)
@@ -183,7 +217,11 @@ impl Cell<'_> {
 
     fn never_shrunk_blindly(&self, figures: Figures) -> Figures {
         match self.published {
-            Some(published) if self.is_unsampled() => figures.at_least(published, self.resource),
+            Some(published) if self.is_unsampled() => self.trail.step(
+                Stage::Unsampled,
+                figures,
+                figures.at_least(published, self.resource),
+            ),
             _ => figures,
         }
     }
@@ -204,6 +242,7 @@ impl Cell<'_> {
             (self.situation, self.resource);
         let (estimate, origin) = merge(estimates.iter(), resource).unzip();
         let figures = Figures { uncapped_target: estimate, ..Figures::default() };
+        self.trail.note_target(Stage::Ranked, estimate);
         let stabilised = |wanted: i64| {
             let (wanted, present) =
                 (self.cap(wanted), workload.reference(published, self.name, resource));
@@ -235,18 +274,16 @@ impl Cell<'_> {
             Some((request, Stance::Sized)) => stabilised(request),
             Some((request, Stance::Held)) => return self.hold(figures, request),
         };
+        self.trail.note(Stage::Stabilised, || figures.pinned_to(target));
         target.map_or_else(Figures::default, |_| figures.pinned_to(target))
     }
 
     /// With bounds that take in every pod, so that holding evicts none.
     fn hold(&self, figures: Figures, request: i64) -> Figures {
         let all = || self.requests().chain([request]);
-        Figures {
-            lower_bound: all().min(),
-            target: Some(request),
-            upper_bound: all().max(),
-            ..figures
-        }
+        let (lower_bound, upper_bound) = (all().min(), all().max());
+        let held = Figures { lower_bound, target: Some(request), upper_bound, ..figures };
+        self.trail.step(Stage::Replicas, figures, held)
     }
 
     fn published_target(&self) -> Option<i64> {
@@ -295,11 +332,18 @@ impl Cell<'_> {
         let rounded = figures.rounded_up_to(self.settings.round_up_to[self.resource]);
         let whole_cores =
             self.settings.integer_cpu && self.situation.autoscaler.integer_cpu.contains(self.name);
-        if self.resource == Resource::Cpu && whole_cores {
+        let rounded = if self.resource == Resource::Cpu && whole_cores {
             rounded.rounded_up_to(1000)
         } else {
             rounded
-        }
+        };
+        self.trail.step(Stage::Rounding, figures, rounded)
+    }
+
+    fn capped(&self, figures: Figures) -> Figures {
+        let raised = figures.map(|amount| amount.max(self.cap(amount)));
+        let raised = self.trail.step(Stage::MinAllowed, figures, raised);
+        self.trail.step(Stage::MaxAllowed, raised, figures.map(|amount| self.cap(amount)))
     }
 
     fn cap_on(&self, entry: &ContainerRecommendation) -> Option<Cap> {

@@ -3,7 +3,7 @@
 use plimsoll_core::update::Hold;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Skip {
+pub enum Skip {
     #[error(transparent)]
     Held(#[from] Hold),
     #[error("the webhook skips this namespace, which is its own")]
@@ -24,7 +24,7 @@ pub(crate) enum Skip {
 
 impl Skip {
     /// The reason of the Event that tells of it.
-    pub(crate) fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> &'static str {
         match self {
             Self::Held(hold) => hold.reason(),
             Self::NamespaceSkipped => "NamespaceSkipped",

@@ -1,0 +1,20 @@
+//! Admission's flag that bounds a startup boost. `explain` reads it too.
+
+use clap::Args;
+use plimsoll_core::{Quantity, Resource};
+
+use super::value;
+
+#[derive(Args, Clone, Debug)]
+pub struct BoostFlags {
+    /// The most CPU that a startup boost may raise a request to
+    #[arg(long, value_name = "QUANTITY", value_parser = value::quantity)]
+    max_allowed_cpu_boost: Option<Quantity>,
+}
+
+impl BoostFlags {
+    /// In millicores.
+    pub fn most(&self) -> Option<i64> {
+        self.max_allowed_cpu_boost.map(|most| Resource::Cpu.amount(most)).filter(|&most| most > 0)
+    }
+}
