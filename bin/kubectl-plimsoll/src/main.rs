@@ -3,6 +3,7 @@
 mod cluster;
 mod completions;
 mod doctor;
+mod explain;
 mod history;
 mod output;
 mod recording;
@@ -41,6 +42,8 @@ enum Command {
     Scan(Box<scan::Flags>),
     /// Show what each estimator would have reserved and risked. It needs no cluster
     Replay(Box<replay::Flags>),
+    /// Show how an autoscaler arrives at its requests, and what will happen to each pod
+    Explain(Box<explain::Flags>),
     /// Check an installation, and say how to mend what is wrong
     Doctor(Box<doctor::Flags>),
     /// Print a shell's completion script
@@ -76,6 +79,7 @@ fn run(Flags { command, cluster, verbosity }: Flags) -> anyhow::Result<ExitCode>
         match command {
             Command::Scan(flags) => scan::run(&flags, &cluster).await,
             Command::Replay(flags) => replay::run(&flags, &cluster).await,
+            Command::Explain(flags) => explain::run(&flags, &cluster).await,
             Command::Doctor(flags) => doctor::run(&flags, &cluster).await,
             Command::Completions(flags) => completions::run(&flags, Flags::command()),
         }

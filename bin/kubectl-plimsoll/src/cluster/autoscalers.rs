@@ -4,13 +4,14 @@ use anyhow::Context;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::{api::ListParams, core::ApiResource};
 use plimsoll_api::{
-    ClusterWide, FeatureGates,
+    ClusterWide, FeatureGates, Owner,
     autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
     workload::{Horizontal, HorizontalObject},
 };
 use plimsoll_cluster::unless_missing;
+use plimsoll_core::WorkloadRef;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{Cluster, briefly};
 
@@ -21,6 +22,8 @@ pub(crate) fn with_all_gates() -> ClusterWide {
 
 pub(crate) struct Listed {
     pub(crate) stored: StoredAutoscaler,
+    /// Even of an invalid one.
+    pub(crate) target: WorkloadRef,
     pub(crate) conditions: Vec<Condition>,
 }
 
@@ -31,16 +34,6 @@ pub(crate) struct Condition {
     pub(crate) status: String,
     pub(crate) reason: String,
     pub(crate) message: String,
-}
-
-#[derive(Default, Deserialize)]
-struct WithConditions {
-    status: Conditions,
-}
-
-#[derive(Default, Deserialize)]
-struct Conditions {
-    conditions: Vec<Condition>,
 }
 
 impl Listed {
@@ -71,8 +64,17 @@ pub(crate) async fn list(
         {
             let stored = serde_json::from_str::<AutoscalerObject>(json.get())?
                 .into_stored(kind, cluster_wide);
-            let WithConditions { status } = serde_json::from_str(json.get()).unwrap_or_default();
-            all.push(Listed { stored, conditions: status.conditions });
+            let object: Value = serde_json::from_str(json.get())?;
+            let conditions = Vec::deserialize(&object["status"]["conditions"]).unwrap_or_default();
+            let spec = &object["spec"];
+            let target = spec.get("scaleTargetRef").unwrap_or(&spec["targetRef"]);
+            let [version, kind, name] =
+                ["apiVersion", "kind", "name"].map(|key| target[key].as_str().unwrap_or_default());
+            all.push(Listed {
+                stored,
+                target: Owner::new(version, kind, name).workload,
+                conditions,
+            });
         }
     }
     Ok(all)

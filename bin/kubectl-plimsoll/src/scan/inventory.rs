@@ -85,10 +85,10 @@ impl Inventory {
                 let mut horizontals = horizontals.iter().flatten();
                 let horizontal =
                     horizontals.find(|(its, it)| its == namespace && it.target == *workload);
-                let autoscaler = autoscalers.iter().flatten().find(|Listed { stored, .. }| {
-                    stored.namespace == *namespace
-                        && stored.model.as_ref().is_ok_and(|it| it.target == *workload)
-                });
+                let autoscaler = autoscalers
+                    .iter()
+                    .flatten()
+                    .find(|it| it.stored.namespace == *namespace && it.target == *workload);
                 workloads.push(Workload {
                     horizontal: horizontal.map(|(_, horizontal)| horizontal.clone()),
                     autoscaler: autoscaler.map(Listed::title),

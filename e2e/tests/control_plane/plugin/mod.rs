@@ -1,6 +1,7 @@
 //! `kubectl plimsoll`. What needs no cluster is tested beside the program.
 
 mod doctor;
+mod explain;
 mod scan;
 
 use std::process::{Command, Output, Stdio};

@@ -1,0 +1,150 @@
+//! The recommender's part, retraced from the checkpoints.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use plimsoll_api::checkpoint::{CheckpointObject, Family};
+use plimsoll_core::{
+    ContainerRecommendation, PerResource, Resource,
+    learn::{
+        ContainerHistory, Estimate, Link, Situation, WorkloadFacts, WorkloadHistory,
+        retrace as retrace_in_core,
+    },
+};
+
+use super::{settings::Settings, snapshot::Workload};
+use crate::cluster::{Cluster, autoscalers::Listed};
+
+/// A histogram's buckets are 5% apart, and saving one rounds its weights.
+const EXPLICABLE_DIFFERENCE: f64 = 0.06;
+
+pub(super) struct ContainerEstimate {
+    pub(super) name: String,
+    /// `None` without a checkpoint.
+    pub(super) samples: Option<Samples>,
+    pub(super) chains: PerResource<Vec<Link>>,
+    /// What each ranked estimator said.
+    pub(super) ranked: Vec<Estimate>,
+    pub(super) published: Option<ContainerRecommendation>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Samples {
+    pub(super) count: u64,
+    pub(super) first: Option<Timestamp>,
+    pub(super) last: Option<Timestamp>,
+    pub(super) recent_kills: usize,
+}
+
+pub(super) async fn retrace(
+    cluster: &Cluster,
+    workload: &Workload<'_>,
+    listed: &Listed,
+    recommender: &Settings,
+    notes: &mut Vec<String>,
+) -> Vec<ContainerEstimate> {
+    let Workload { stored, model, now, .. } = *workload;
+    let is_fed = listed.holds("RecommendationHeld").is_none() && !workload.pods.is_empty();
+    let (history, samples) = restore(cluster, workload, recommender, is_fed, notes).await;
+    let containers = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+    let running: BTreeSet<&str> =
+        containers.filter(|it| model.sizes(it.role)).map(|it| it.name.as_str()).collect();
+    let facts = WorkloadFacts {
+        template: workload.managed().map_or(&[], |pods| &pods.template),
+        coupling: workload.coupling.clone(),
+        pods: workload.pods.iter().map(|pod| &pod.state).collect(),
+    };
+    let published = stored.in_force();
+    let situation = Situation {
+        autoscaler: model,
+        history: &history,
+        running: &running,
+        published,
+        workload: &facts,
+        now,
+    };
+    let (advice, links) = retrace_in_core(&situation, &recommender.learning.estimation());
+
+    let entries = published.containers.iter().chain(&advice.recommendation.containers);
+    let names: BTreeSet<&str> =
+        entries.map(|entry| entry.name.as_str()).chain(running.iter().copied()).collect();
+    let estimate = |name: &str| {
+        let samples = samples.iter().find(|(its, _)| its == name).map(|(_, samples)| *samples);
+        let chain = |resource| {
+            let own =
+                links.iter().filter(|link| link.container == name && link.resource == resource);
+            own.filter(|_| samples.is_some()).cloned().collect()
+        };
+        ContainerEstimate {
+            name: name.to_owned(),
+            samples,
+            chains: PerResource::from_fn(chain),
+            ranked: advice.estimates.iter().filter(|it| it.container == name).cloned().collect(),
+            published: published.container(name).cloned(),
+        }
+    };
+    let estimates: Vec<ContainerEstimate> = names.into_iter().map(estimate).collect();
+    notes.extend(estimates.iter().filter(|it| it.disagrees()).map(|ContainerEstimate { name, .. }| {
+        format!(
+            "The published target of {name} is not the one that its checkpoint gives. The recommender has \
+             later samples or other flags, or has stopped. Pods follow the published one."
+        )
+    }));
+    estimates
+}
+
+async fn restore(
+    cluster: &Cluster,
+    workload: &Workload<'_>,
+    recommender: &Settings,
+    is_fed: bool,
+    notes: &mut Vec<String>,
+) -> (WorkloadHistory, Vec<(String, Samples)>) {
+    let Workload { stored, now, .. } = *workload;
+    let resource = Family::of(stored.kind).api_resource();
+    let listed = cluster.list::<CheckpointObject>(&resource, Some(&stored.namespace)).await;
+    notes
+        .extend(listed.as_ref().err().map(|error| format!("The history is not known: {error:#}.")));
+    let (mut history, mut samples) = (WorkloadHistory::default(), Vec::new());
+    for checkpoint in listed.iter().flatten() {
+        let subject = checkpoint.subject();
+        if (subject.kind, subject.autoscaler) != (stored.kind, &stored.name) {
+            continue;
+        }
+        let restored = checkpoint.history().map_err(anyhow::Error::from).and_then(|saved| {
+            Ok((ContainerHistory::restore(&saved, &recommender.learning.history(), now)?, saved))
+        });
+        match restored {
+            Ok((mut restored, saved)) => {
+                if is_fed {
+                    restored.take_as_current(now);
+                }
+                let (count, recent_kills) =
+                    (saved.sample_count, restored.recent_kills(now).count());
+                let known = Samples {
+                    count,
+                    first: saved.first_sample,
+                    last: saved.last_sample,
+                    recent_kills,
+                };
+                samples.push((subject.container.to_owned(), known));
+                history.adopt(subject.container, restored);
+            }
+            Err(error) => notes
+                .push(format!("The checkpoint {} is corrupt: {error}.", checkpoint.handle().name)),
+        }
+    }
+    (history, samples)
+}
+
+impl ContainerEstimate {
+    fn disagrees(&self) -> bool {
+        Resource::ALL.into_iter().any(|resource| {
+            let retraced = self.chains[resource].last().and_then(|link| link.target);
+            let published = self.published.as_ref().and_then(|entry| entry.target[resource]);
+            retraced.zip(published).is_some_and(|(retraced, published)| {
+                retraced.abs_diff(published) as f64 > EXPLICABLE_DIFFERENCE * published as f64 + 1.0
+            })
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! `explain`: why an autoscaler gives what it gives, and what will happen to each pod.
+//!
+//! Nothing is decided here. The components' own code runs on the cluster as it is, with their flags.
+//!
+//! ```text
+//! checkpoints ─► estimate ─► status ─► new_pod: admission's fit ─► running: the updater's plan
+//! ```
+
+mod estimate;
+mod new_pod;
+mod running;
+mod settings;
+mod snapshot;
+mod subject;
+mod views;
+
+use std::process::ExitCode;
+
+use clap::Args;
+use jiff::Timestamp;
+
+use crate::{
+    cluster::{
+        ClusterFlags,
+        autoscalers::{self, Listed},
+    },
+    output::{self, TextFormat},
+    reference::Reference,
+};
+use settings::Installation;
+use snapshot::Snapshot;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// A workload, one of its pods or its autoscaler, as in deployment/web or vpa/web
+    #[arg(value_name = "KIND/NAME")]
+    subject: Reference,
+
+    /// The format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: TextFormat,
+
+    /// Flags of the components, on top of those in their Deployments
+    #[arg(value_name = "FLAGS", last = true)]
+    overrides: Vec<String>,
+}
+
+struct Explanation {
+    autoscaler: Listed,
+    estimates: Vec<estimate::ContainerEstimate>,
+    new_pod: Option<new_pod::NewPod>,
+    pods: Vec<running::RunningPod>,
+    notes: Vec<String>,
+}
+
+pub(crate) async fn run(flags: &Flags, cluster: &ClusterFlags) -> anyhow::Result<ExitCode> {
+    settings::check(&flags.overrides)?;
+    let cluster = &cluster.connect().await?;
+    let mut notes = Vec::new();
+    let installation = Installation::read(cluster, &flags.overrides, &mut notes).await?;
+    let snapshot = Snapshot::take(cluster, &installation, &mut notes).await?;
+    let all =
+        autoscalers::list(cluster, Some(&cluster.namespace), &installation.cluster_wide()).await?;
+    let autoscaler = subject::find(&flags.subject, all, &snapshot, &mut notes).await?;
+
+    let (mut estimates, mut new_pod, mut pods) = (Vec::new(), None, Vec::new());
+    let stored = &autoscaler.stored;
+    match &stored.model {
+        Err(invalid) => notes.push(format!("It is invalid, and so does nothing: {invalid}.")),
+        Ok(model) => {
+            let workload = snapshot.workload(stored, model, Timestamp::now(), &mut notes).await;
+            let recommender = installation.recommender_of(stored, &mut notes)?;
+            estimates =
+                estimate::retrace(cluster, &workload, &autoscaler, &recommender, &mut notes).await;
+            new_pod =
+                new_pod::size(cluster, &snapshot, &workload, &installation.admission, &mut notes)
+                    .await;
+            pods = running::foresee(cluster, &snapshot, &workload, &installation).await;
+        }
+    }
+    let explanation = Explanation { autoscaler, estimates, new_pod, pods, notes };
+    match flags.output {
+        TextFormat::Text => output::print(&views::text(&explanation)?)?,
+        TextFormat::Json => output::print_json(&views::document(&explanation))?,
+        TextFormat::Yaml => output::print_yaml(&views::document(&explanation))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,135 @@
+//! Admission's part: from the published target to the resources that a pod is created with.
+
+use std::iter::zip;
+
+use anyhow::Context;
+use plimsoll_api::{
+    Owner,
+    pod::{KnownPod, PodObject, is_ignored},
+};
+use plimsoll_cluster::cache::Applicant;
+use plimsoll_core::{
+    Resource, Role,
+    fit::{Footprint, boost, fit},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    settings::Settings,
+    snapshot::{Snapshot, Workload},
+};
+use crate::cluster::{Cluster, briefly};
+
+pub(super) struct NewPod {
+    /// Why these values are not given to it, if they are not.
+    pub(super) withheld: Option<String>,
+    pub(super) values: Vec<Grant>,
+    /// Why it could not run.
+    pub(super) obstacle: Option<String>,
+}
+
+/// One resource of one container.
+pub(super) struct Grant {
+    pub(super) container: String,
+    pub(super) resource: Resource,
+    pub(super) submitted: Option<i64>,
+    pub(super) target: Option<i64>,
+    pub(super) request: Option<i64>,
+    pub(super) limit: Option<i64>,
+    /// The request while it starts, if that is boosted.
+    pub(super) boosted: Option<i64>,
+    pub(super) reasons: Vec<String>,
+}
+
+pub(super) async fn size(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    workload: &Workload<'_>,
+    admission: &Settings,
+    notes: &mut Vec<String>,
+) -> Option<NewPod> {
+    let Workload { stored, model, now, .. } = *workload;
+    let (target, managed) = (stored.target(model), workload.managed()?);
+    let like = match workload.pods.iter().max_by_key(|pod| (pod.created_at, &pod.name)) {
+        Some(newest) => KnownPod::clone(newest),
+        None => (template(cluster, &target).await)
+            .inspect_err(|error| {
+                notes.push(format!("What a new pod gets is not known: {error:#}."))
+            })
+            .ok()?,
+    };
+    let surroundings = snapshot.planner.constraints.of(&Applicant {
+        namespace: &stored.namespace,
+        controller: like.controller.as_ref().unwrap_or(&target),
+        scheduling: &like.scheduling,
+        node: managed.node.as_deref(),
+        missing: managed.desired.unwrap_or(0).saturating_sub(workload.pods.len() as u32 + 1),
+        injected: Footprint::of_injected(&like.state.spec, &like.state.submitted),
+    });
+    let spec = surroundings.limit_ranges.with_defaults(&like.state.submitted);
+    let base = fit(&spec, stored.in_force(), model, &surroundings);
+    let boosted =
+        boost(&spec, &base, model, admission.boost.most(), &surroundings).fit.applied_to(&spec);
+    let sized = base.applied_to(&spec);
+
+    let mut values = Vec::new();
+    let containers =
+        zip(zip(&spec.containers, &base.containers), zip(&sized.containers, &boosted.containers));
+    for ((submitted, sizings), (sized, boosted)) in
+        containers.filter(|((it, _), _)| it.role != Role::Init)
+    {
+        values.extend(Resource::ALL.map(|resource| {
+            let request = sized.resources.requests.amounts()[resource];
+            Grant {
+                container: submitted.name.clone(),
+                resource,
+                submitted: submitted.resources.requests.amounts()[resource],
+                target: stored
+                    .in_force()
+                    .container(&submitted.name)
+                    .and_then(|entry| entry.target[resource]),
+                request,
+                limit: sized.resources.limits.amounts()[resource],
+                boosted: boosted.resources.requests.amounts()[resource]
+                    .filter(|&it| Some(it) != request),
+                reasons: sizings[resource].reasons.iter().map(ToString::to_string).collect(),
+            }
+        }));
+    }
+    let withheld = if is_ignored(&like.labels) {
+        Some("it has the label plimsoll.dev/ignore".to_owned())
+    } else {
+        snapshot.idleness(workload).or(model
+            .learns_until(now)
+            .map(|end| format!("the autoscaler is learning until {end:.0}")))
+    };
+    Some(NewPod {
+        withheld,
+        values,
+        obstacle: surroundings.check(&sized).err().map(|it| it.to_string()),
+    })
+}
+
+/// As the API server would complete it: a limit without a request is requested too.
+async fn template(cluster: &Cluster, target: &Owner) -> anyhow::Result<KnownPod> {
+    let (reader, missing) = (&cluster.reader, "there is neither a pod nor a pod template");
+    let resource = reader
+        .kind(&target.workload, &target.api_version)
+        .await
+        .map_err(briefly)?
+        .context(missing)?;
+    let object =
+        reader.get::<Value>(&resource, Some(&cluster.namespace), &target.workload.name).await;
+    let object = object.map_err(briefly)?.context(missing)?;
+    let template = ["/spec/template", "/spec/jobTemplate/spec/template"]
+        .into_iter()
+        .find_map(|path| object.pointer(path));
+    let mut pod = PodObject::deserialize(template.context(missing)?)?.into_known();
+    for resources in pod.state.submitted.containers.iter_mut().map(|it| &mut it.resources) {
+        for each in Resource::ALL {
+            resources.requests[each] = resources.requests[each].or(resources.limits[each]);
+        }
+    }
+    Ok(pod)
+}

@@ -1,0 +1,117 @@
+//! The flags that the components run with, read by their own parsers.
+
+use anyhow::anyhow;
+use clap::Args;
+use plimsoll_api::{ClusterWide, autoscaler::StoredAutoscaler};
+use plimsoll_cluster::flags::{
+    BoostFlags, CommonFlags, LearningFlags, NodeFlags, UpdateFlags, parse_only, those_known_to,
+};
+
+use crate::cluster::{
+    Cluster,
+    installation::{self, Component, Role},
+};
+
+/// Of all three components, as far as they decide anything.
+#[derive(Args)]
+pub(super) struct Settings {
+    #[command(flatten)]
+    pub(super) learning: LearningFlags,
+
+    #[command(flatten)]
+    pub(super) update: UpdateFlags,
+
+    #[command(flatten)]
+    pub(super) boost: BoostFlags,
+
+    #[command(flatten)]
+    pub(super) nodes: NodeFlags,
+
+    #[command(flatten)]
+    pub(super) common: CommonFlags,
+}
+
+pub(super) struct Installation {
+    /// Those that serve the namespace, Plimsoll's first.
+    components: Vec<Component>,
+    overrides: Vec<String>,
+    pub(super) updater: Settings,
+    pub(super) admission: Settings,
+}
+
+pub(super) fn check(overrides: &[String]) -> anyhow::Result<()> {
+    parse_only::<Settings>(overrides)
+        .map(drop)
+        .map_err(|error| anyhow!("after --: {}", cause(&error)))
+}
+
+fn cause(error: &clap::Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
+}
+
+impl Installation {
+    pub(super) async fn read(
+        cluster: &Cluster,
+        overrides: &[String],
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Self> {
+        let mut components = installation::components(cluster).await.unwrap_or_else(|error| {
+            notes.push(format!("The components cannot be looked for: {error:#}."));
+            Vec::new()
+        });
+        components.retain(|component| component.serves(&cluster.namespace));
+        components.sort_by_key(|component| !component.is_plimsoll);
+        let mut of =
+            |role| settings(role, components.iter().find(|it| it.role == role), overrides, notes);
+        let (updater, admission) = (of(Role::Updater)?, of(Role::Admission)?);
+        Ok(Self { components, overrides: overrides.into(), updater, admission })
+    }
+
+    /// All components are to be given the same.
+    pub(super) fn cluster_wide(&self) -> ClusterWide {
+        let known = if self.namespace_of(Role::Updater).is_some() {
+            &self.updater
+        } else {
+            &self.admission
+        };
+        known.common.cluster_wide()
+    }
+
+    pub(super) fn namespace_of(&self, role: Role) -> Option<&str> {
+        self.components.iter().find(|it| it.role == role).map(|it| it.namespace.as_str())
+    }
+
+    pub(super) fn recommender_of(
+        &self,
+        stored: &StoredAutoscaler,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Settings> {
+        let serves = |it: &&Component| {
+            it.role == Role::Recommender && stored.is_served_by(it.recommender_name())
+        };
+        settings(Role::Recommender, self.components.iter().find(serves), &self.overrides, notes)
+    }
+}
+
+fn settings(
+    role: Role,
+    component: Option<&Component>,
+    overrides: &[String],
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Settings> {
+    let name = role.name();
+    notes.extend(match component {
+        None => Some(format!("No Deployment of the {name} component was found. It is taken to run, with default flags.")),
+        Some(it) if !it.is_plimsoll => Some(format!("The {name} is the Vertical Pod Autoscaler's, {}, which may act otherwise.", it.location())),
+        Some(it) if it.ready == 0 => Some(format!("{} has no ready pod; see kubectl plimsoll doctor.", it.location())),
+        Some(_) => None,
+    });
+    let own = component.map(|it| those_known_to::<Settings>(&it.arguments)).unwrap_or_default();
+    parse_only(&[&own, overrides].concat()).or_else(|error| {
+        notes.push(format!(
+            "The {name} component is taken to have default flags: {}.",
+            cause(&error)
+        ));
+        Ok(parse_only(overrides)?)
+    })
+}

@@ -1,0 +1,54 @@
+//! From what the user named to the autoscaler that is meant.
+
+use anyhow::{Context, bail};
+use plimsoll_api::autoscaler::Kind;
+use plimsoll_core::governing;
+
+use super::Snapshot;
+use crate::{cluster::autoscalers::Listed, reference::Reference};
+
+/// Of several on one workload, the one that acts, or else the oldest.
+pub(super) async fn find(
+    reference: &Reference,
+    mut all: Vec<Listed>,
+    snapshot: &Snapshot,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Listed> {
+    let (Snapshot { namespace, planner, .. }, name) = (snapshot, &reference.name);
+    let is_of =
+        |kind: &Kind| reference.has_kind(&kind.api_resource().group, &kind.api_resource().kind);
+    if let Some(kind) = Kind::ALL.into_iter().find(is_of) {
+        let named = all.into_iter().find(|it| it.stored.kind == kind && it.stored.name == *name);
+        return named.with_context(|| format!("there is no {reference} in {namespace}"));
+    }
+    if reference.has_kind("", "Pod") {
+        let pod = planner.pods.get(namespace, name);
+        let missing = || format!("{namespace} has no running pod {name} with a controller");
+        let pod = pod.with_context(missing)?;
+        let claims =
+            planner.cache.claims(namespace, pod.controller.as_ref().with_context(missing)?).await?;
+        all.retain(|each| {
+            claims.matching(&pod.labels).any(|(stored, _)| stored.uid == each.stored.uid)
+        });
+    } else {
+        all.retain(|Listed { target, .. }| {
+            target.name == *name && reference.has_kind(&target.group, &target.kind)
+        });
+    }
+    if all.is_empty() {
+        bail!(
+            "no autoscaler in {namespace} targets {reference}; kubectl plimsoll scan shows what one would give"
+        );
+    }
+
+    all.sort_by_key(|each| (each.stored.model.is_err(), each.stored.created_at));
+    let valid = all
+        .iter()
+        .enumerate()
+        .filter_map(|(index, each)| Some((index, each.stored.model.as_ref().ok()?)));
+    let chosen = all.remove(governing(valid, |(_, model)| model).map_or(0, |(index, _)| index));
+    notes.extend(
+        all.iter().map(|other| format!("{} has the same target, and does not act.", other.title())),
+    );
+    Ok(chosen)
+}
