@@ -2,6 +2,7 @@
 //!
 //! Most tests share one cluster. Each has a namespace, and components that serve it alone.
 
+mod adaptive;
 mod admission;
 mod bad_input;
 mod certificates;

@@ -13,6 +13,7 @@ mod traffic;
 mod workloads;
 
 mod accepted;
+mod adaptive;
 mod monitoring;
 mod outage;
 mod rendering;

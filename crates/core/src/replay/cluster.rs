@@ -53,7 +53,10 @@ impl Cluster {
     pub(super) fn pass(&mut self, sample: Sample) {
         self.pod.started_at.get_or_insert(sample.time);
         self.run_recommender(sample);
-        self.run_updater(sample.time);
+        // A pod at its target is never changed, and asking the updater takes time.
+        if self.published.container(CONTAINER).is_some_and(|it| it.target != self.requests()) {
+            self.run_updater(sample.time);
+        }
     }
 
     pub(super) fn into_recommendation(mut self) -> Option<ContainerRecommendation> {

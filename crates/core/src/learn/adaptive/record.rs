@@ -88,7 +88,12 @@ impl Record {
 
     /// Whether it has yet to see a day's worth of hours.
     pub(in crate::learn) fn is_young(&self, resource: Resource) -> bool {
-        self.usage[resource].week.iter().len() <= HOURS_A_DAY
+        self.hours(resource) <= HOURS_A_DAY
+    }
+
+    /// How many it has samples of.
+    pub(in crate::learn) fn hours(&self, resource: Resource) -> usize {
+        self.usage[resource].week.iter().len()
     }
 
     pub(in crate::learn) fn save(&self) -> SavedRecord {

@@ -73,6 +73,12 @@ impl Cell<'_> {
         if young { self.by_percentile(None) } else { Figures::default() }
     }
 
+    /// The percentile's target, while that has seen a past that the young record has not.
+    fn target_from_before(&self) -> Option<i64> {
+        let unseen = self.history?.span().as_hours() > self.record()?.hours(self.resource) as i64;
+        self.while_young().target.filter(|_| unseen)
+    }
+
     /// `None` if replicas follow this resource, which must then keep still.
     fn terms(&self) -> Option<Terms> {
         let uncapped = self.published.and_then(|entry| entry.uncapped_target[self.resource]);
@@ -81,7 +87,7 @@ impl Cell<'_> {
         self.coupled_request().is_none().then(|| Terms {
             held,
             floor: self.floor.max(as_limit.unwrap_or(0)),
-            caution: self.while_young().target.max(held.filter(|_| self.is_unsampled())),
+            caution: self.target_from_before().max(held.filter(|_| self.is_unsampled())),
         })
     }
 

@@ -1,0 +1,166 @@
+//! Pods with one container, `app`, under the real recommender and updater decisions.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_core::{
+    Amounts, Autoscaler, Container, ContainerRecommendation, ContainerState, Pod, PodSpec,
+    Quantities, Recommendation, Requirements, Tuning, UpdateMode,
+    learn::{
+        ContainerHistory, Coupling, EstimationSettings, EstimatorKind, HistorySettings, Sample,
+        Situation, WorkloadFacts, WorkloadHistory, recommend,
+    },
+    update::assess,
+};
+
+pub(crate) const MI: i64 = 1 << 20;
+pub(crate) const HOUR: i64 = 60;
+pub(crate) const DAY: i64 = 24 * HOUR;
+
+#[derive(Clone)]
+pub(crate) struct Scene {
+    pub(crate) autoscaler: Autoscaler,
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) coupling: Option<Coupling>,
+    /// Between passes, in minutes.
+    pub(crate) step: i64,
+    /// How often a pod was changed.
+    pub(crate) changes: usize,
+    history: WorkloadHistory,
+    published: Recommendation,
+    now: Timestamp,
+}
+
+pub(crate) fn using(cpu: i64, mebibytes: i64) -> Amounts {
+    Amounts { cpu: Some(cpu), memory: Some(mebibytes * MI) }
+}
+
+impl Scene {
+    /// Pods that request a core and a GiB, and have no limits.
+    pub(crate) fn new(replicas: usize) -> Self {
+        Self::limited(replicas, Amounts::default())
+    }
+
+    pub(crate) fn limited(replicas: usize, limits: Amounts) -> Self {
+        let now = "2026-01-01T07:00:00Z".parse().unwrap();
+        let [requests, limits] = [using(1000, 1024), limits]
+            .map(|it| Quantities::from_fn(|each| Some(each.quantity(it[each]?))));
+        let resources = Requirements { requests, limits };
+        let containers = vec![Container { name: "app".into(), resources, ..Container::default() }];
+        let submitted = PodSpec { containers, ..PodSpec::default() };
+        let mut pod = Pod { submitted: submitted.clone(), started_at: Some(now), ..Pod::default() };
+        put_in_force(&mut pod, submitted);
+        let tuning = Tuning { estimator: EstimatorKind::Adaptive, ..Tuning::default() };
+        Self {
+            autoscaler: Autoscaler { mode: UpdateMode::InPlace, tuning, ..Autoscaler::default() },
+            pods: vec![pod; replicas],
+            coupling: None,
+            step: 5,
+            changes: 0,
+            history: WorkloadHistory::default(),
+            published: Recommendation::default(),
+            now,
+        }
+    }
+
+    /// After two days at `usage`, with no change counted yet.
+    pub(crate) fn settled(mut self, usage: Amounts) -> Self {
+        self.run(2 * DAY, usage);
+        Self { changes: 0, ..self }
+    }
+
+    pub(crate) fn run(&mut self, minutes: i64, usage: Amounts) {
+        (0..minutes / self.step).for_each(|_| self.pass(|_| usage));
+    }
+
+    /// Each pod uses what `demand` gives for its index, as far as its CPU limit lets it.
+    pub(crate) fn pass(&mut self, mut demand: impl FnMut(usize) -> Amounts) {
+        self.now += SignedDuration::from_mins(self.step);
+        let (settings, now) = (self.settings(), self.now);
+        for (index, pod) in self.pods.iter().enumerate() {
+            let (mut usage, limit) = (demand(index), pod.containers[0].limits.amounts().cpu);
+            usage.cpu = usage.cpu.map(|cpu| cpu.min(limit.unwrap_or(cpu)));
+            let sample = Sample { time: now, usage };
+            self.history.add_sample(&index.to_string(), "app", sample, &settings, now);
+        }
+        self.publish();
+    }
+
+    /// A kill of the first pod that is seen `minutes` late.
+    pub(crate) fn kill(&mut self, used: i64, minutes: i64) {
+        let (time, settings) = (self.now - SignedDuration::from_mins(minutes), self.settings());
+        self.history.add_oom("0", "app", time, used, &settings, self.now);
+        self.publish();
+    }
+
+    /// Of the recommender, from what it saved.
+    pub(crate) fn restart(&mut self) {
+        let saved = std::mem::take(&mut self.history).container("app").unwrap().save(self.now);
+        let restored = ContainerHistory::restore(&saved, &self.settings(), self.now);
+        self.history.adopt("app", restored.unwrap());
+    }
+
+    pub(crate) fn status(&self) -> &ContainerRecommendation {
+        self.published.container("app").unwrap()
+    }
+
+    /// The first pod's, in millicores.
+    pub(crate) fn cpu(&self) -> i64 {
+        self.pods[0].containers[0].requests.amounts().cpu.unwrap()
+    }
+
+    /// The first pod's, in MiB.
+    pub(crate) fn memory(&self) -> i64 {
+        self.pods[0].containers[0].requests.amounts().memory.unwrap() / MI
+    }
+
+    pub(crate) fn limits(&self) -> Amounts {
+        self.pods[0].containers[0].limits.amounts()
+    }
+
+    fn settings(&self) -> HistorySettings {
+        HistorySettings::default().for_container(&self.autoscaler, "app")
+    }
+
+    fn publish(&mut self) {
+        self.history.end_round();
+        let (coupling, pods) = (self.coupling.clone(), self.pods.iter().collect());
+        let situation = Situation {
+            autoscaler: &self.autoscaler,
+            history: &self.history,
+            running: &BTreeSet::from(["app"]),
+            published: &self.published,
+            workload: &WorkloadFacts { template: &[], coupling, pods },
+            now: self.now,
+        };
+        let advice = recommend(&situation, &EstimationSettings::default());
+        self.history.remember(&advice);
+        (self.published, self.autoscaler.limit_floors) =
+            (advice.recommendation, advice.limit_floors);
+        self.update();
+    }
+
+    fn update(&mut self) {
+        let Self { pods, published, autoscaler, changes, now, .. } = self;
+        for pod in pods {
+            let verdict =
+                assess(pod, published, autoscaler, &Default::default(), &Default::default(), *now);
+            if verdict.trigger.is_some() {
+                put_in_force(pod, verdict.replacement.applied_to(&pod.submitted));
+                *changes += 1;
+            }
+        }
+    }
+}
+
+fn put_in_force(pod: &mut Pod, spec: PodSpec) {
+    let Requirements { requests, limits } = spec.containers[0].resources;
+    pod.containers =
+        vec![ContainerState { name: "app".into(), requests, limits, ..Default::default() }];
+    pod.spec = spec;
+}
+
+#[track_caller]
+pub(crate) fn assert_within(amount: i64, range: std::ops::RangeInclusive<i64>) {
+    assert!(range.contains(&amount), "{amount} is outside {range:?}");
+}
