@@ -280,6 +280,21 @@ fn the_flags_default_to_cores_settings() {
 }
 
 #[test]
+fn the_kills_in_the_first_checkpoint_format_open_whole() {
+    let stored: Value = serde_json::from_str(include_str!(
+        "../../../testdata/formats/checkpoint-v3-open-peaks-v1-kills.json"
+    ))
+    .unwrap();
+    let replay = Replay::of(
+        &json!({ "name": "web", "now": "2026-06-02T10:00:00Z", "checkpoints": [stored] }),
+    );
+    assert_eq!(
+        replay.checkpoint("app")["metadata"]["annotations"],
+        stored["metadata"]["annotations"]
+    );
+}
+
+#[test]
 fn the_first_checkpoint_format_opens_whole() {
     let mut stored: Value = serde_json::from_str(include_str!(
         "../../../testdata/formats/checkpoint-v3-open-peaks-v1.json"

@@ -132,7 +132,8 @@ impl Metrics {
     }
 
     fn add(&mut self, counter: Counter, plan: &WorkloadPlan, reason: &str) {
-        let [size, mode] = Tally::of(plan).labels();
+        let tally = self.tallies.entry(plan.autoscaler.uid.clone());
+        let [size, mode] = tally.or_insert_with(|| Tally::of(plan)).labels();
         let values = COUNTERS[counter as usize].2.iter().map(|&label| match label {
             NAMESPACE => &plan.autoscaler.namespace,
             NAME => &plan.autoscaler.name,

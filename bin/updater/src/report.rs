@@ -69,6 +69,10 @@ impl Reporter {
     }
 
     pub(crate) async fn save_breaker(&mut self, plan: &WorkloadPlan) {
+        // Someone may be removing the note, to lift a pause.
+        if plan.breaker == plan.autoscaler.notes.breaker {
+            return;
+        }
         let loss = "its circuit breaker will not survive a restart";
         self.write(plan, loss, |stored| stored.breaker_patch(&plan.breaker)).await;
     }

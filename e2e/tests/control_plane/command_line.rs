@@ -166,6 +166,9 @@ fn metrics_have_the_names_that_dashboards_expect_and_every_component_stops_clean
             updater_evictable_pods_total gauge
             updater_evicted_pods_total counter
             updater_execution_latency_seconds histogram
+            updater_in_place_updatable_pods_total gauge
+            updater_vpas_with_in_place_updatable_pods_total gauge
+            updater_vpas_with_in_place_updated_pods_total gauge
             updater_vpas_with_evictable_pods_total gauge
             updater_vpas_with_evicted_pods_total gauge"
         )

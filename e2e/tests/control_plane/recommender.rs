@@ -58,7 +58,7 @@ fn usage_becomes_a_recommendation_within_the_policy() {
     assert_eq!(status["observedGeneration"], 1);
     assert_eq!(
         condition_types(&space, "web"),
-        ["ConfigDeprecated", "LowConfidence", "RecommendationProvided"]
+        ["ConfigDeprecated", "LowConfidence", "RecommendationCapped", "RecommendationProvided"]
     );
     recommender.await_passes(1);
     assert_eq!(space.status("others"), Value::Null);

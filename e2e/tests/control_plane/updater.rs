@@ -9,7 +9,9 @@ use crate::lab::{
     proxy::Proxy,
 };
 
-const WITHOUT_ADMISSION: &str = "--use-admission-controller-status=false";
+pub const WITHOUT_ADMISSION: &str = "--use-admission-controller-status=false";
+/// A pass ends with its interval, and a busy machine would cut a batch short.
+pub const WHOLE_BATCHES: &str = "--updater-interval=2s";
 
 pub fn uids(pods: &[Value]) -> Vec<Value> {
     pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect()
@@ -190,8 +192,8 @@ fn no_more_pods_go_than_the_tolerance_allows_while_their_replacements_wait() {
     let unschedulable = json!({ "nodeName": null, "nodeSelector": { "no": "such-node" } });
     space.patch("ReplicaSet", "web", json!({ "spec": { "template": { "spec": unschedulable } } }));
     space.recommend("web", 500, 500 * MI);
-    let updater = space.start("updater", &[WITHOUT_ADMISSION]);
-    updater.await_passes(4);
+    let updater = space.start("updater", &[WITHOUT_ADMISSION, WHOLE_BATCHES]);
+    updater.await_passes(2);
     assert_eq!(space.events("EvictedByVPA").len(), 2);
 }
 

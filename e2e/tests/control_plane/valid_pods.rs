@@ -30,7 +30,7 @@ fn draw(rng: &mut Rng, resource: Resource, range: std::ops::Range<i64>) -> i64 {
 }
 
 /// A map in which each resource is present with the given odds in ten.
-fn some(rng: &mut Rng, odds: u8, range: std::ops::Range<i64>) -> Value {
+pub fn some(rng: &mut Rng, odds: u8, range: std::ops::Range<i64>) -> Value {
     let mut map = json!({});
     for resource in Resource::ALL {
         if rng.u8(..10) < odds {
@@ -40,7 +40,7 @@ fn some(rng: &mut Rng, odds: u8, range: std::ops::Range<i64>) -> Value {
     map
 }
 
-fn ranges(rng: &mut Rng) -> Value {
+pub fn ranges(rng: &mut Rng) -> Value {
     let mut item = |kind: &str, min, max| {
         let ratio =
             |rng: &mut Rng| (rng.u8(..10) < 3).then(|| format!("{}m", rng.u32(20..45) * 100));
@@ -50,7 +50,7 @@ fn ranges(rng: &mut Rng) -> Value {
     json!([item("Container", 20..150, 1000..2500), item("Pod", 100..500, 2500..4000)])
 }
 
-fn container(rng: &mut Rng, name: &str) -> Value {
+pub fn container(rng: &mut Rng, name: &str) -> Value {
     let mut resources = json!({ "requests": {}, "limits": {} });
     for resource in Resource::ALL {
         let (request, shape) = (draw(rng, resource, 150..600), rng.u8(..12));

@@ -13,6 +13,7 @@ mod traffic;
 mod workloads;
 
 mod accepted;
+mod in_place;
 mod monitoring;
 mod outage;
 mod rendering;

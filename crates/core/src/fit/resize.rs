@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, iter::zip};
 
-use super::{Fit, Footprint, Reason, Surroundings, Wishes, grant, wish::Wish};
+use super::{Fit, Footprint, Reason, Surroundings, Wishes, grant, wish::Wish, wishes};
 use crate::{
     Autoscaler, Container, LimitPolicy, LimitRule, PerResource, Pod, PodSpec, QosClass,
     Recommendation, ResizeState, Resource,
@@ -53,14 +53,8 @@ pub(crate) fn refit(
     surroundings: &Surroundings,
     in_use: &MemoryInUse,
 ) -> Result<Fit, Unresizable> {
-    let wishes = spec.containers.iter().map(|container| {
-        let entry = recommendation.container(&container.name);
-        PerResource::from_fn(|resource| {
-            let target = entry.and_then(|entry| entry.target[resource]);
-            Wish::new(container, resource, target, autoscaler)
-        })
-    });
-    grant_in_place(pod, spec, wishes.collect(), surroundings, in_use)
+    let wishes = wishes(spec, recommendation, autoscaler, |entry| entry.target);
+    grant_in_place(pod, spec, wishes, surroundings, in_use)
 }
 
 /// Takes the CPU of these containers to its recommendation, or else back to what was submitted.

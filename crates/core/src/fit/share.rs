@@ -63,9 +63,22 @@ impl Problem {
         let sized = zip(&self.slots, zip(&requests, self.limits(&requests))).enumerate();
         let sizings = sized.map(|(index, (slot, (&request, limit)))| {
             let last = steps.iter().find(|(before, after, _)| after[index] < before[index]);
-            explain(slot, request, limit, last.map_or(self.request_max().1, |step| step.2))
+            let lowered_by = || last.map_or_else(|| self.in_the_way(&requests, index), |it| it.2);
+            explain(slot, request, limit, lowered_by)
         });
         sizings.collect()
+    }
+
+    /// What keeps a walk from taking one request any higher.
+    fn in_the_way(&self, requests: &[i64], index: usize) -> Reason {
+        let higher = self.replacing(requests, index, requests[index].saturating_add(1));
+        if !self.requests_under(self.node, &higher) {
+            Reason::Node
+        } else if !self.within_quota(&higher, &self.limits(&higher)) {
+            Reason::Quota
+        } else {
+            self.request_max().1
+        }
     }
 
     fn shrink_to_range(&self, goals: &[i64]) -> Vec<i64> {
@@ -282,12 +295,19 @@ impl Problem {
         })
     }
 
+    /// A pod that fitted a node as it was submitted has to go on doing so.
     fn valid(&self, requests: &[i64]) -> bool {
         let limits = self.limits(requests);
         self.requests_under_max(requests)
-            && self.requests_under(self.quota.requests, requests)
-            && self.limits_under(self.quota.limits, &limits)
+            && self.within_quota(requests, &limits)
             && self.bounds.admit(self.request_total(requests), self.limit_total(&limits))
+            && (self.requests_under(self.node, requests)
+                || !self.requests_under(self.node, &self.each(|slot, _| slot.submitted)))
+    }
+
+    fn within_quota(&self, requests: &[i64], limits: &[i64]) -> bool {
+        self.requests_under(self.quota.requests, requests)
+            && self.limits_under(self.quota.limits, limits)
     }
 
     fn limits_under(&self, max: Option<Millis>, limits: &[i64]) -> bool {
@@ -339,11 +359,10 @@ fn sum(amounts: &[i64]) -> i64 {
     amounts.iter().fold(0, |sum, &amount| sum.saturating_add(amount))
 }
 
-/// `lowered_by` is what would have taken the request below its goal.
-fn explain(slot: &Slot, request: i64, limit: i64, lowered_by: Reason) -> Sizing {
+fn explain(slot: &Slot, request: i64, limit: i64, lowered_by: impl Fn() -> Reason) -> Sizing {
     let (goal, capped_by) = slot.goal();
     let mut reasons = match request.cmp(&goal) {
-        Ordering::Less => vec![lowered_by],
+        Ordering::Less => vec![lowered_by()],
         Ordering::Equal => capped_by,
         Ordering::Greater => vec![Reason::PodMinimum],
     };

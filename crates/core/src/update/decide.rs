@@ -118,14 +118,12 @@ impl Case<'_> {
         assess(pod, &advice, autoscaler, surroundings, &rules.settings, *now)
     }
 
-    /// The recommendation, less the CPU of boosted containers and any that are not to be sized.
+    /// The recommendation, less the CPU of boosted containers and injected ones that are not asked for.
     fn advice(&self) -> Cow<'_, Recommendation> {
         let mut advice = Cow::Borrowed(self.recommendation);
         for (index, entry) in self.recommendation.containers.iter().enumerate() {
             let Some(container) = self.pod.container(&entry.name) else { continue };
-            let foreign =
-                self.pod.is_injected(&entry.name) && !self.autoscaler.tuning.sidecars.injected;
-            if foreign || !self.autoscaler.sizes(container.role) {
+            if self.pod.is_injected(&entry.name) && !self.autoscaler.tuning.sidecars.injected {
                 advice.to_mut().containers[index].target = Default::default();
             } else if container.boosted {
                 advice.to_mut().containers[index].target.cpu = None;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_core::{Autoscaler, Recommendation, Resource, learn::HistorySettings};
+use plimsoll_core::{
+    Autoscaler, Recommendation, Resource,
+    learn::{HistorySettings, Sample},
+};
 use proptest::prelude::*;
 
 use crate::{
@@ -112,4 +115,34 @@ fn a_reading_under_an_oom_bump_is_the_base_of_the_next_bump() {
     assert_eq!(oom(&mut learner), Some(1200 * MI), "bumps do not compound");
     learner.feed("app", &steady(1, 100, 1100 * MI));
     assert_eq!(oom(&mut learner), Some(1320 * MI));
+}
+
+#[test]
+fn what_is_kept_does_not_grow_with_rollouts() {
+    let (mut learner, settings) = (Learner::new(), HistorySettings::default());
+    let usage = steady(1, 100, 500 * MI)[0].usage;
+    for rollout in 0..1000 {
+        learner.wait(1);
+        let (pod, now) = (format!("web-{rollout}"), learner.now);
+        learner.history.add_sample(&pod, "app", Sample { time: now, usage }, &settings, now);
+        learner.history.add_oom_once((&pod, "app"), now, MI, &settings, now);
+        learner.history.retire_pods(|name| name == pod, now);
+    }
+    let saved = learner.history.container("app").unwrap().save(learner.now);
+    assert_eq!((learner.history.containers().len(), saved.open_windows.len()), (1, 11));
+    assert_eq!(saved.kills.iter().count(), 100);
+}
+
+#[test]
+fn an_autoscaler_has_its_own_percentile_margin_and_floor() {
+    let mut learner = Learner::new();
+    learner.feed("app", &[steady(95, 100, MI), steady(5, 1000, MI)].concat());
+    let usual = learner.app();
+    assert_eq!((usual.target.cpu, usual.target.memory), (Some(126), Some(250 * MI)));
+    let tuning = &mut learner.autoscaler.tuning;
+    (tuning.percentile.cpu, tuning.margin, tuning.pod_floor.memory) =
+        (Some(0.99), Some(0.0), Some(32 * MI));
+    let tuned = learner.app();
+    assert_eq!((tuned.target.cpu, tuned.target.memory), (Some(1016), Some(32 * MI)));
+    assert!(tuned.upper_bound.cpu >= tuned.target.cpu);
 }

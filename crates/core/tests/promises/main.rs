@@ -2,12 +2,16 @@
 #![cfg(test)]
 
 mod bad_objects;
+mod breaker;
 mod disruption;
 mod history;
+mod kills;
 mod missing_data;
+mod never_worse;
 mod pods;
 mod usage;
 mod valid_pods;
+mod worlds;
 
 use proptest::test_runner::{Config, RngSeed};
 

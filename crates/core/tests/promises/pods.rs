@@ -76,9 +76,7 @@ pub(crate) fn scenario() -> impl Strategy<Value = Scenario> {
         let none = Range { min: None, max: None, ratio: None };
         let mut scenario = Scenario { members, init, container: none, pod: none };
         let submitted = scenario.submitted();
-        let all: Vec<Values> =
-            submitted.iter().copied().chain(init.map(|(values, _)| values)).collect();
-        scenario.container = Range::around(&all, container_slack);
+        scenario.container = Range::around(&scenario.with_init(&submitted), container_slack);
         scenario.pod = Range::around(&[scenario.totals(&submitted)], pod_slack);
         scenario
     })
@@ -142,7 +140,11 @@ impl Scenario {
         self.members.iter().map(|member| member.submitted).collect()
     }
 
-    fn totals(&self, containers: &[Values]) -> Values {
+    pub(crate) fn with_init(&self, containers: &[Values]) -> Vec<Values> {
+        containers.iter().copied().chain(self.init.map(|(values, _)| values)).collect()
+    }
+
+    pub(crate) fn totals(&self, containers: &[Values]) -> Values {
         let total = |side: fn(&Values) -> Option<i64>| {
             let sidecar =
                 self.init.iter().filter(|(_, sidecar)| *sidecar).map(|(values, _)| values);
@@ -155,10 +157,12 @@ impl Scenario {
 
     /// The API server's verdict, worked out apart from the code under test.
     pub(crate) fn admits(&self, containers: &[Values]) -> bool {
-        let valid = |&(request, limit): &Values| {
-            (limit.is_none() || request <= limit) && self.container.admits((request, limit))
-        };
-        containers.iter().all(valid) && self.pod.admits(self.totals(containers))
+        containers.iter().all(|&values| self.admits_container(values))
+            && self.pod.admits(self.totals(containers))
+    }
+
+    pub(crate) fn admits_container(&self, (request, limit): Values) -> bool {
+        (limit.is_none() || request <= limit) && self.container.admits((request, limit))
     }
 
     pub(crate) fn spec(&self) -> PodSpec {

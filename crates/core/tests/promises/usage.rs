@@ -37,11 +37,16 @@ pub(crate) fn steps() -> impl Strategy<Value = Vec<Step>> {
 pub(crate) struct Learner {
     pub(crate) history: WorkloadHistory,
     pub(crate) now: Timestamp,
+    pub(crate) autoscaler: Autoscaler,
 }
 
 impl Learner {
     pub(crate) fn new() -> Self {
-        Self { history: WorkloadHistory::default(), now: "2026-01-01T07:00:00Z".parse().unwrap() }
+        Self {
+            history: WorkloadHistory::default(),
+            now: "2026-01-01T07:00:00Z".parse().unwrap(),
+            autoscaler: Autoscaler::default(),
+        }
     }
 
     pub(crate) fn wait(&mut self, minutes: i64) {
@@ -76,7 +81,7 @@ impl Learner {
     pub(crate) fn advice(&self, running: &[&str], published: &Recommendation) -> Advice {
         let running: BTreeSet<&str> = running.iter().copied().collect();
         let situation = Situation {
-            autoscaler: &Autoscaler::default(),
+            autoscaler: &self.autoscaler,
             history: &self.history,
             running: &running,
             published,

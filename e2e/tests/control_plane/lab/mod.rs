@@ -2,6 +2,7 @@
 
 pub mod adapter;
 pub mod gateway;
+pub mod kubelet;
 mod metrics_api;
 pub mod objects;
 pub mod proxy;

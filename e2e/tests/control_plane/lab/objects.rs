@@ -21,6 +21,17 @@ pub fn template(app: &str) -> Value {
     })
 }
 
+/// What gives a template's container these resources, each as `request/limit`.
+pub fn sized(cpu: &str, memory: &str) -> Value {
+    let mut resources = json!({});
+    for (name, pair) in [("cpu", cpu), ("memory", memory)] {
+        for (side, value) in ["requests", "limits"].into_iter().zip(pair.split_terminator('/')) {
+            resources[side][name] = value.into();
+        }
+    }
+    json!({ "spec": { "containers": [{ "name": "app", "image": "none", "resources": resources }] } })
+}
+
 /// A Deployment, or another kind of the same shape.
 pub fn workload(kind: &str, name: &str, replicas: u32) -> Value {
     json!({

@@ -103,10 +103,38 @@ impl<'a> Space<'a> {
 
     /// A Deployment with running pods, and an autoscaler for it.
     pub fn deploy(&self, name: &str, replicas: u32, spec: Value) -> Value {
-        let deployment = self.create(objects::workload("Deployment", name, replicas));
+        self.deploy_as(name, replicas, spec, json!({}))
+    }
+
+    /// The same, with `changes` to the template.
+    pub fn deploy_as(&self, name: &str, replicas: u32, spec: Value, changes: Value) -> Value {
+        let workload = objects::workload("Deployment", name, replicas);
+        let deployment =
+            self.create(objects::with(workload, json!({ "spec": { "template": changes } })));
         self.create(objects::autoscaler(name, spec));
         self.running(name, replicas as usize);
         deployment
+    }
+
+    /// Sets an autoscaler's `plimsoll.dev/` annotations.
+    pub fn tune(&self, autoscaler: &str, values: Value) {
+        let each = values.as_object().unwrap().iter();
+        let annotations: Value =
+            each.map(|(name, value)| (format!("plimsoll.dev/{name}"), value.clone())).collect();
+        self.patch(self.kind, autoscaler, json!({ "metadata": { "annotations": annotations } }));
+    }
+
+    /// Returns once the namespace's one ResourceQuota is in force.
+    pub fn set_quota(&self, hard: Value) {
+        let quota = json!({ "kind": "ResourceQuota", "metadata": { "name": "quota" }, "spec": { "hard": hard } });
+        let stored = match self.try_get("ResourceQuota", "quota") {
+            None => self.create(quota),
+            Some(_) => self.patch("ResourceQuota", "quota", quota),
+        };
+        eventually("the quota's status", || {
+            let status = self.try_get("ResourceQuota", "quota")?["status"].take();
+            (status["hard"] == stored["spec"]["hard"] && status["used"].is_object()).then_some(())
+        });
     }
 
     pub fn pods(&self, app: &str) -> Vec<Value> {

@@ -1,0 +1,128 @@
+//! Evictions and surges.
+
+use plimsoll_api::workload::{BuiltinKind, ManagedPods, WorkloadObject};
+use plimsoll_core::update::{Cost, NoSurge, Trigger};
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, ago, typed};
+
+fn starved() -> Scene {
+    Scene::new("Recreate", "1 1Gi", "2 1Gi")
+}
+
+fn managed(kind: BuiltinKind, spec: Value, status: Value) -> ManagedPods {
+    let object = json!({ "metadata": { "generation": 2 }, "spec": spec, "status": status });
+    typed::<WorkloadObject>(&object).into_builtin(kind).pods.unwrap()
+}
+
+#[test]
+fn a_small_containers_slow_oom_is_not_hidden_by_a_large_neighbour() {
+    let scene = |hours: i64| {
+        let scene =
+            Scene::new("Recreate", "- 4000Mi", "- 4000Mi").with("small", "- 100Mi", "- 200Mi");
+        scene.unbounded().set("status.startTime", json!(ago(hours * 60)))
+    };
+    assert_eq!(scene(13).verdict(), "nothing");
+    assert_eq!(scene(13).killed(1, 31, 1).decision().unwrap().trigger, Trigger::SlowOom);
+    assert_eq!(scene(11).killed(1, 31, 1).verdict(), "nothing");
+    assert_eq!(scene(13).killed(0, 31, 1).verdict(), "nothing", "the large one would gain nothing");
+}
+
+#[test]
+fn a_rollout_or_a_closed_window_holds_all_but_the_pods_that_are_down() {
+    let rolling = || {
+        let mut scene = starved();
+        scene.workload.rolling_out = true;
+        scene
+    };
+    let closed = || starved().tuned("maintenance-windows", "Sat,Sun");
+    assert_eq!(
+        [rolling().verdict(), closed().verdict()],
+        ["RolloutInProgress", "OutsideMaintenanceWindow"]
+    );
+    assert_eq!([rolling().crashed().verdict(), closed().crashed().verdict()], ["evict"; 2]);
+}
+
+#[test]
+fn a_pod_that_is_not_ready_counts_as_down_only_once_it_has_had_time_to_start() {
+    let cost = |minutes| {
+        let unready =
+            json!({ "type": "Ready", "status": "False", "lastTransitionTime": ago(minutes) });
+        starved().set("status.conditions.0", unready).decision().unwrap().steps.unwrap()[0].cost
+    };
+    assert_eq!([4, 6].map(cost), [Cost::Unrest, Cost::Nothing]);
+}
+
+#[test]
+fn only_a_pod_that_is_down_may_be_deleted_and_only_when_asked() {
+    let asked = || starved().tuned("delete-down-pods", "true");
+    assert_eq!(asked().crashed().verdict(), "evict or delete");
+    assert_eq!([asked().verdict(), starved().crashed().verdict()], ["evict"; 2]);
+}
+
+#[test]
+fn nothing_changes_during_the_learning_period() {
+    assert_eq!(starved().tuned("learning-period", "25h").crashed().verdict(), "Learning");
+    assert_eq!(starved().tuned("learning-period", "23h").verdict(), "evict");
+}
+
+#[test]
+fn no_pod_is_evicted_whose_template_a_newer_limit_range_refuses() {
+    let scene = Scene::new("Recreate", "1/4 1Gi", "1 2Gi")
+        .policy(json!({ "controlledResources": ["memory"] }))
+        .limit_range(json!({ "type": "Container", "max": { "cpu": "2" } }));
+    assert_eq!(scene.verdict(), "NoRoomForReplacement");
+}
+
+#[test]
+fn a_surge_needs_no_second_replica_but_room_for_one_and_never_falls_back_on_eviction() {
+    let surging = || starved().tuned("replacement", "surge");
+    assert_eq!(surging().verdict(), "surge");
+    assert_eq!(surging().decision().unwrap().steps.unwrap()[0].min_replicas, 0);
+    let full = surging().quota(json!({ "hard": { "pods": "1" } }), json!({ "pods": "1" }));
+    assert_eq!(full.verdict(), "NoRoomForReplacement");
+    let mut unable = surging();
+    unable.workload.no_surge = Some(NoSurge::Strategy);
+    assert_eq!(unable.verdict(), "SurgeUnavailable");
+    assert_eq!(unable.crashed().verdict(), "evict", "what is down has no uptime to lose");
+}
+
+#[test]
+fn only_a_deployment_that_keeps_a_pod_up_can_surge() {
+    let rolling = |surge: Value, unavailable: Value| json!({ "strategy": { "rollingUpdate": { "maxSurge": surge, "maxUnavailable": unavailable } } });
+    for (spec, expected) in [
+        (rolling(json!("25%"), json!("25%")), None),
+        (rolling(json!(1), json!(1)), Some(NoSurge::Strategy)),
+        (rolling(json!(0), json!("25%")), Some(NoSurge::Strategy)),
+        (json!({ "strategy": { "type": "Recreate" } }), Some(NoSurge::Strategy)),
+        (json!({ "paused": true }), Some(NoSurge::Paused)),
+    ] {
+        assert_eq!(
+            managed(BuiltinKind::Deployment, spec.clone(), json!({})).no_surge,
+            expected,
+            "{spec}"
+        );
+    }
+    assert_eq!(
+        managed(BuiltinKind::StatefulSet, json!({}), json!({})).no_surge,
+        Some(NoSurge::Kind)
+    );
+}
+
+#[test]
+fn a_rollout_is_told_from_missing_pods_and_from_a_partition_that_is_done() {
+    use BuiltinKind::*;
+    let revisions = json!({ "currentRevision": "a", "updateRevision": "b", "replicas": 3, "updatedReplicas": 1 });
+    for (kind, partition, mut status, rolling) in [
+        (Deployment, 0, json!({ "replicas": 2, "updatedReplicas": 2 }), false),
+        (Deployment, 0, json!({ "replicas": 3, "updatedReplicas": 1 }), true),
+        (Deployment, 0, json!({ "observedGeneration": 1 }), true),
+        (StatefulSet, 0, revisions.clone(), true),
+        (StatefulSet, 2, revisions, false),
+        (DaemonSet, 0, json!({ "currentNumberScheduled": 3, "updatedNumberScheduled": 2 }), true),
+    ] {
+        status.as_object_mut().unwrap().entry("observedGeneration").or_insert(json!(2));
+        let spec = json!({ "replicas": 3, "updateStrategy": { "rollingUpdate": { "partition": partition } } });
+        assert_eq!(managed(kind, spec, status.clone()).rolling_out, rolling, "{kind:?} {status}");
+    }
+}
