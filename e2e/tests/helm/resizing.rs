@@ -110,8 +110,9 @@ fn assert_that_doctor_finds_it_healthy(release: &Release) {
     let findings = release.cluster.command(built("kubectl-plimsoll")).arg("doctor").run();
     println!("{findings}");
     for (words, count) in [
-        ("replicas ready", 3),
-        ("was renewed", 3),
+        ("the kubelets report usage", 1),
+        ("replicas ready", 4),
+        ("was renewed", 4),
         ("has a ready pod", 1),
         ("reaches the webhook", 1),
     ] {

@@ -30,15 +30,18 @@ pub(super) async fn check(
     if sources.is_empty() {
         sources.insert("auto");
     }
+    let starved = starved(autoscalers);
+    let is_fed = starved.is_empty()
+        && autoscalers.iter().any(|it| it.holds("RecommendationProvided").is_some());
     let mut findings = Vec::new();
     for source in sources {
         findings.push(match source {
-            "auto" | "metrics-api" => metrics_api(cluster, scope, source == "auto").await,
+            "auto" | "metrics-api" => metrics_api(cluster, scope, source == "auto", is_fed).await,
             _ => Finding::ok(format!("The recommender has --usage-source={source}; its autoscalers show whether that works")),
         });
     }
     findings.extend(series(prometheus).await);
-    findings.extend(starved(autoscalers));
+    findings.extend(starved);
     findings
 }
 
@@ -47,7 +50,13 @@ fn source(recommender: &Component) -> &str {
     recommender.flag_or("usage-source", usual)
 }
 
-async fn metrics_api(cluster: &Cluster, scope: Option<&str>, falls_back: bool) -> Finding {
+/// `is_fed` is whether the autoscalers show that usage arrives.
+async fn metrics_api(
+    cluster: &Cluster,
+    scope: Option<&str>,
+    falls_back: bool,
+    is_fed: bool,
+) -> Finding {
     let api = MetricsApi::new(cluster.reader.client.clone(), scope);
     let inspect =
         "See kubectl describe apiservice v1beta1.metrics.k8s.io, and metrics-server's log";
@@ -60,6 +69,9 @@ async fn metrics_api(cluster: &Cluster, scope: Option<&str>, falls_back: bool) -
         }
         Err(error) if status_code(&error) == Some(403) => Finding::unchecked(&briefly(error)),
         Err(error) => match (api.is_unregistered().await, falls_back) {
+            (true, true) if is_fed => {
+                Finding::ok("There is no metrics API, and the kubelets report usage")
+            }
             (true, true) => Finding::warning(
                 "There is no metrics API, so the recommender asks the kubelets",
                 "Install metrics-server, or set the chart's recommender.kubeletAccess=true",
