@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     lab::{
         MI, Space, Usage, Webhook,
-        objects::{amounts, autoscaler, mode, pod_of, with, workload},
+        objects::{amounts, autoscaler, mode, name, pod_of, with, workload},
     },
     recommender::{TARGET, USAGE, kill_for_memory},
 };
@@ -19,6 +19,14 @@ fn choosing(estimator: &str) -> Value {
     json!({ "metadata": { "annotations": { "plimsoll.dev/estimator": estimator } } })
 }
 
+fn deploy_with_limit(space: &Space<'_>, memory: &str) {
+    let mut web = workload("Deployment", "web", 1);
+    web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] =
+        json!({ "memory": memory });
+    space.create(web);
+    space.running("web", 1);
+}
+
 fn near((cpu, memory): (i64, i64), expected: (i64, i64)) -> bool {
     (cpu - expected.0).abs() <= 1 && (memory - expected.1).abs() <= MI
 }
@@ -26,7 +34,8 @@ fn near((cpu, memory): (i64, i64), expected: (i64, i64)) -> bool {
 #[test]
 fn the_flag_or_the_annotation_chooses_it_where_pods_are_resized_in_place() {
     let space = Space::new();
-    space.deploy("web", 2, mode("InPlaceOrRecreate"));
+    deploy_with_limit(&space, "2Gi");
+    space.create(autoscaler("web", mode("InPlaceOrRecreate")));
     let named = |name, spec| with(autoscaler("web", spec), json!({ "metadata": { "name": name } }));
     space.create(with(named("opted-out", mode("InPlaceOrRecreate")), choosing("percentile")));
     space.create(named("evicting", mode("Recreate")));
@@ -38,22 +47,18 @@ fn the_flag_or_the_annotation_chooses_it_where_pods_are_resized_in_place() {
     assert_eq!(space.await_target("evicting"), TARGET);
 
     kill_for_memory(&space, &space.pods("web")[0]);
-    eventually("more memory", || space.target("web").1.filter(|&it| it > 720 * MI));
+    eventually("more memory than the limit", || space.target("web").1.filter(|&it| it > 2048 * MI));
 }
 
 #[test]
 fn a_new_pod_gets_the_published_least_limit_until_the_estimator_is_changed_back() {
     let space = Space::new();
     let _webhook = Webhook::start(&space, &[]);
-    let mut web = workload("Deployment", "web", 1);
-    web["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] =
-        json!({ "memory": "101Mi" });
-    space.create(web);
+    deploy_with_limit(&space, "101Mi");
     let stored = with(autoscaler("web", mode("InPlaceOrRecreate")), choosing("adaptive"));
     let refusal = space.dry_run(&with(stored.clone(), choosing("adaptiv"))).unwrap_err();
     assert!(format!("{refusal:?}").contains("percentile, adaptive"), "{refusal:?}");
     space.create(stored);
-    space.running("web", 1);
     space.set_usage(Usage::Steady(300, 4000 * MI));
     let _recommender = space.start("recommender", &[]);
     space.await_target("web");
@@ -64,7 +69,7 @@ fn a_new_pod_gets_the_published_least_limit_until_the_estimator_is_changed_back(
         "web",
         json!({ "spec": { "resourcePolicy": { "containerPolicies": [cap] } } }),
     );
-    let mut pod = pod_of(&space.list("ReplicaSet")[0]);
+    let mut pod = pod_of(&space.try_get("ReplicaSet", name(&space.list("ReplicaSet")[0])).unwrap());
     pod["metadata"]["labels"] = space.pods("web")[0]["metadata"]["labels"].take();
     pod["spec"]["containers"][0]["resources"]["limits"] = json!({ "memory": "101Mi" });
     let await_limit = |what, holds: fn(i64) -> bool| {

@@ -1,8 +1,8 @@
 //! The adaptive estimator on a real container.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use plimsoll_api::checkpoint::CheckpointObject;
 use plimsoll_core::Quantity;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     command::Run,
@@ -39,35 +39,33 @@ fn a_throttled_container_is_resized_in_place_and_a_new_recommender_carries_on() 
     autoscaler["spec"]["resourcePolicy"] = json!({ "containerPolicies": [{ "containerName": "app", "maxAllowed": { "cpu": "50m" } }] });
     release.apply(&autoscaler);
 
-    let inside = |line: &str| release.kubectl(&format!("exec deployment/busy -- {line}")).run();
-    let in_force = || pod()["status"]["containerStatuses"][0]["resources"]["limits"]["cpu"].take();
-    until("the limit to follow the request", || in_force() == "100m");
+    until("a higher CPU limit in force", || {
+        let limit = pod()["status"]["containerStatuses"][0]["resources"]["limits"]["cpu"].take();
+        limit.as_str().is_some_and(|it| it.parse::<Quantity>().unwrap().millis() > 60)
+    });
+    release.kubectl("exec deployment/busy -- touch /tmp/rest").run();
+
     let status = || {
         release.get("vpa busy")["status"]["recommendation"]["containerRecommendations"][0].take()
     };
-    let millis = |value: &Value| value.as_str().unwrap().parse::<Quantity>().unwrap().millis();
-    until("the target to follow usage", || millis(&status()["uncappedTarget"]["cpu"]) > 80);
-    inside("touch /tmp/rest");
-
     let state = || {
-        let checkpoint = release.get("vpacheckpoint busy-app");
-        let state = checkpoint["metadata"]["annotations"]["plimsoll.dev/adaptive-state"].as_str();
-        let state: Value = serde_json::from_str(state.unwrap()).unwrap();
-        (checkpoint["status"]["totalSamplesCount"].as_u64().unwrap(), state["cpu"]["week"].clone())
+        let json = release.get("vpacheckpoint busy-app").to_string();
+        let saved = serde_json::from_str::<CheckpointObject>(&json).unwrap().history().unwrap();
+        let peaks = saved.adaptive.unwrap().peaks.cpu.week;
+        (saved.sample_count, peaks.iter().map(|peak| peak.amount).fold(0.0, f32::max))
     };
     let await_samples = || {
         let (count, _) = state();
         until("more samples", || state().0 >= count + 2);
     };
     await_samples();
-    let (before, (_, week)) = (status(), state());
+    let (before, (_, peak)) = (status(), state());
     release.kubectl(&format!("delete pods -n plimsoll -l {RECOMMENDER}")).run();
     release.settle();
     await_samples();
 
-    // The container rests now, so only the checkpoint knows of its peak. A new hour goes in front.
-    let peaks = |week: &Value| BASE64_STANDARD.decode(week.as_str().unwrap()).unwrap();
-    assert!(peaks(&state().1).ends_with(&peaks(&week)));
+    // The container rests now, so only the checkpoint can have told of its peak.
+    assert!(peak > 20.0 && state().1 == peak, "{peak} became {}", state().1);
     for figure in ["lowerBound", "target", "uncappedTarget"] {
         assert_eq!(status()[figure], before[figure], "{figure}");
     }
