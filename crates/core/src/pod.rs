@@ -181,8 +181,10 @@ impl Pod {
 
     /// Whether nothing is lost by replacing it.
     pub fn is_down(&self, now: Timestamp) -> bool {
-        let starting = (self.ready.and_then(|ready| ready.since))
-            .is_some_and(|since| now.duration_since(since) < LONGEST_START);
+        let lately =
+            |time: Option<Timestamp>| time.is_some_and(|it| now.duration_since(it) < LONGEST_START);
+        let starting =
+            lately(self.ready.and_then(|ready| ready.since)) && !lately(self.last_kill());
         self.phase == Phase::Pending || self.is_failing() || !(self.is_healthy() || starting)
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     lab::{
         MI, Space, Usage,
-        objects::{autoscaler, checkpoint, name, with, workload},
+        objects::{autoscaler, checkpoint, name, target_ref, with, workload},
         proxy::{Proxy, Treatment},
     },
     recommender::{TARGET, USAGE, condition_types},
@@ -61,6 +61,22 @@ fn history_outlives_a_target_that_is_missing_at_start_and_later() {
         assert_eq!(space.await_target("web"), RESTORED);
         space.delete("Deployment", "web");
     }
+}
+
+#[test]
+fn history_outlives_a_change_of_selector() {
+    let space = Space::new();
+    space.create(checkpoint("web"));
+    let labels = |app: &str| json!({ "apiVersion": "v1", "spec": { "selector": { "matchLabels": null, "app": app }, "template": { "metadata": { "labels": { "app": app } } } } });
+    let target = space.create(with(workload("ReplicationController", "web", 1), labels("web")));
+    space.create(autoscaler("web", target_ref(&target)));
+    space.set_usage(USAGE);
+    let _recommender = space.start("recommender", &[]);
+    await_samples(&space, "web-app", 10_000);
+    space.patch("ReplicationController", "web", labels("renamed"));
+    space.running("renamed", 1);
+    await_samples(&space, "web-app", sample_count(&space, "web-app"));
+    assert_eq!(space.await_target("web"), RESTORED);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use plimsoll_e2e::Component;
+use plimsoll_e2e::{Component, repository};
 use serde_json::{Value, json};
 
 use crate::{
@@ -68,6 +68,25 @@ fn a_wrong_flag_is_refused_by_name() {
     ] {
         let printed = refusal(component, flags);
         assert!(printed.contains(words) && !printed.contains("hunter2"), "{flags}: {printed}");
+    }
+}
+
+#[test]
+fn each_flag_that_the_manual_calls_supported_is_offered() {
+    let manual = fs::read_to_string(repository("docs/compatibility.md")).unwrap();
+    let table = manual.split_once("| Supported by |").unwrap().1.split("\n\n").next().unwrap();
+    for component in ["recommender", "updater", "admission"] {
+        let help = Component::command(component).arg("--help").output().unwrap().stdout;
+        let help = String::from_utf8(help).unwrap();
+        let offered: BTreeSet<&str> =
+            help.split(|it: char| it != '-' && !it.is_alphanumeric()).collect();
+        let rows = table
+            .lines()
+            .filter(|row| row.starts_with("| All") || row.starts_with(&format!("| {component}")));
+        let listed: BTreeSet<&str> =
+            rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect();
+        assert!(listed.len() > 20);
+        assert_eq!(listed.difference(&offered).next(), None, "{component}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use plimsoll_api::autoscaler::KNOBS;
 use plimsoll_e2e::repository;
 use serde_json::{Value, json};
 
@@ -157,6 +158,20 @@ fn every_option_reaches_the_pods() {
 }
 
 #[test]
+fn every_annotation_has_a_default_that_reaches_all_components() {
+    let defaults: Value = KNOBS.iter().map(|knob| (knob.name, "a b")).collect();
+    let chart = Objects::render(
+        &json!({ "defaults": defaults, "largestNode": { "cpu": 8, "memory": "1Ti" } }),
+    );
+    for component in chart::COMPONENTS {
+        let args = chart.args(component);
+        let given = |flag: &str| args.contains(&flag);
+        assert!(KNOBS.iter().all(|knob| given(&format!("--default-{}=a b", knob.name))));
+        assert_eq!(given("--largest-node=cpu=8,memory=1Ti"), component != "recommender");
+    }
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_name() {
     let admission = |values: Value| json!({ "admission": values });
     let certificate = |values: Value| admission(json!({ "certificate": values }));
@@ -193,6 +208,9 @@ fn a_wrong_value_is_refused_by_name() {
             json!({ "extraRecommenders": { "a": { "replicas": "x" } } }),
         ),
         ("ignoredNamespaces", json!({ "ignoredNamespaces": ["a,b"] })),
+        ("learningPeriod", json!({ "defaults": { "learningPeriod": "1d" } })),
+        ("updater.surgeRollouts", json!({ "defaults": { "replacement": "surge" } })),
+        ("updater.deletePods", json!({ "defaults": { "delete-down-pods": true } })),
         ("imageRegistry", json!({ "imageRegistry": "https://localhost" })),
         (
             "rbac.ownerResources",

@@ -49,10 +49,9 @@ impl<'a> Extend<(&'a str, Kill)> for Kills {
             let kept = self.0.entry(pod.to_owned()).or_insert(kill);
             *kept =
                 Kill { at: kept.at.max(kill.at), loop_need: kept.loop_need.max(kill.loop_need) };
-            if self.0.len() > MOST_PODS
-                && let Some((oldest, _)) = self.iter().min_by_key(|(_, kill)| kill.at)
-            {
-                self.0.remove(&oldest.to_owned());
+            if self.0.len() > MOST_PODS {
+                let oldest = self.0.values().map(|kill| kill.at).min();
+                self.0.extract_if(.., |_, kill| Some(kill.at) == oldest).next();
             }
         }
     }

@@ -10,6 +10,8 @@ mod assess;
 mod breaker;
 mod decide;
 mod hold;
+mod in_place;
+mod replace;
 mod step;
 
 pub use allowance::{Allowance, Cost, Headcount, Refusal};

@@ -161,7 +161,8 @@ pub(super) fn duration(text: &str) -> Result<SignedDuration, Misread> {
             _ => 24.0,
         };
         let hours = (number * hours).ceil().min(24_000.0) as u32;
-        let meant = if hours % 24 == 0 { format!("{}d", hours / 24) } else { format!("{hours}h") };
+        let meant =
+            if hours.is_multiple_of(24) { format!("{}d", hours / 24) } else { format!("{hours}h") };
         Misread::new("a duration such as 90m, 12h or 3d", meant)
     })
 }

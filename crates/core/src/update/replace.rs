@@ -1,0 +1,81 @@
+//! The step that replaces a pod, and all that has to allow a restart.
+
+use super::{Action, Assessment, Case, Cost, Hold, Step, WorkloadState};
+
+impl Case<'_> {
+    pub(super) fn replacement(
+        &self,
+        assessment: &Assessment,
+        workload: &WorkloadState,
+    ) -> Result<Step, Hold> {
+        let (down, tuning) = (self.pod.is_down(self.now), &self.autoscaler.tuning);
+        if !assessment.meets_eviction_requirements {
+            return Err(Hold::EvictionRequirements);
+        }
+        workload.gate.admit(down)?;
+        self.may_restart(workload)?;
+        self.check_room(assessment, workload)?;
+        if self.surges() {
+            workload.no_surge.map_or(Ok(()), Err)?;
+            return Ok(Step { action: Action::Surge, cost: Cost::Unrest, min_replicas: 0 });
+        }
+        let exempt = tuning.surges || self.pod.unschedulable_since.is_some();
+        Ok(Step {
+            action: Action::Evict { or_delete: down && tuning.deletes_down_pods },
+            cost: self.cost_of_losing_it(),
+            min_replicas: if exempt { 0 } else { self.min_replicas() },
+        })
+    }
+
+    /// Whether the replacement could run, and would be no worse off.
+    fn check_room(&self, assessment: &Assessment, workload: &WorkloadState) -> Result<(), Hold> {
+        let submitted = self.surroundings.limit_ranges.with_defaults(&self.pod.submitted);
+        let replacement = |assessment: &Assessment| assessment.replacement.applied_to(&submitted);
+        self.surroundings.without(&self.pod.spec).check(&replacement(assessment))?;
+        let mut worse = assessment.squeezed;
+        if !self.surroundings.quotas.is_empty() && (workload.replaces_at_once || self.surges()) {
+            let beside_the_old = self.assess_within(self.surroundings);
+            match self.surroundings.check(&replacement(&beside_the_old)) {
+                Ok(()) if self.surges() => {
+                    worse |= beside_the_old.squeezed || beside_the_old.trigger.is_none();
+                }
+                Ok(()) => worse |= beside_the_old.squeezed,
+                Err(obstacle) if self.surges() => return Err(obstacle.into()),
+                // It is refused until the old pod has gone, and then has that pod's room.
+                Err(_) => {}
+            }
+        }
+        // What cannot be scheduled has nothing to lose.
+        if worse && self.pod.unschedulable_since.is_none() { Err(Hold::NoRoom) } else { Ok(()) }
+    }
+
+    pub(super) fn may_restart(&self, workload: &WorkloadState) -> Result<(), Hold> {
+        let windows = &self.autoscaler.tuning.windows;
+        if self.pod.is_down(self.now) {
+            Ok(())
+        } else if workload.rolling_out {
+            Err(Hold::Rollout)
+        } else if windows.is_empty() || windows.iter().any(|window| window.is_open(self.now)) {
+            Ok(())
+        } else {
+            Err(Hold::OutsideWindows)
+        }
+    }
+
+    /// A pod that is down needs no stand-in.
+    pub(super) fn surges(&self) -> bool {
+        self.autoscaler.tuning.surges && !self.pod.is_down(self.now)
+    }
+
+    pub(super) fn cost_of_losing_it(&self) -> Cost {
+        match self.pod {
+            pod if pod.is_down(self.now) => Cost::Nothing,
+            pod if pod.is_healthy() => Cost::Pod,
+            _ => Cost::Unrest,
+        }
+    }
+
+    pub(super) fn min_replicas(&self) -> u32 {
+        self.autoscaler.min_replicas.unwrap_or(self.rules.min_replicas)
+    }
+}
