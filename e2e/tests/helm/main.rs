@@ -14,6 +14,7 @@ mod workloads;
 
 mod accepted;
 mod adaptive;
+mod in_place;
 mod monitoring;
 mod outage;
 mod rendering;
