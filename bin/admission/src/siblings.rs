@@ -4,31 +4,37 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::ApiResource;
-use plimsoll_api::pod::PodObject;
-use plimsoll_cluster::cache::{Store, Watches};
-use plimsoll_core::{Phase, WorkloadRef, fit::Footprint};
+use plimsoll_api::{Owner, pod::PodObject};
+use plimsoll_cluster::cache::{Arrival, Store, Watches};
+use plimsoll_core::{Phase, Shared, WorkloadRef, fit::Footprint};
 
 /// A controller's own count is no use here: it creates pods first, and counts them afterwards.
 pub(crate) struct Siblings(Arc<Store<Sibling>>);
 
 struct Sibling {
-    controller: WorkloadRef,
+    controller: Shared<Owner>,
     injected: Option<Box<Footprint>>,
 }
 
 impl Siblings {
     pub(crate) fn start(watches: &Watches) -> Self {
-        let store = Store::indexed_by(|sibling: &Sibling| Some(&sibling.controller));
-        let reduce = |object: PodObject| {
+        let store = Store::indexed_by(|sibling: &Sibling| Some(&sibling.controller.workload));
+        let reduce = |object: PodObject, arrival: Arrival<'_, Sibling>| {
             let pod = object.into_known();
+            let mut controller = pod.controller?;
+            if let Some(first) =
+                arrival.store.first_of_workload(&pod.namespace, &controller.workload)
+            {
+                controller.share(&first.controller);
+            }
             let injected = Footprint::of_injected(&pod.state.spec, &pod.state.submitted);
             matches!(pod.state.phase, Phase::Pending | Phase::Running).then_some(Sibling {
-                controller: pod.controller?.workload,
+                controller,
                 injected: (injected != Footprint::default()).then(|| Box::new(injected)),
             })
         };
         let (resource, fields) = (ApiResource::erase::<Pod>(&()), "status.phase!=Succeeded");
-        Self(watches.optional().fill(store, resource, fields, move |object, _| reduce(object)))
+        Self(watches.optional().fill(store, resource, fields, reduce))
     }
 
     /// How many of the `desired` pods will still be missing after the new one.

@@ -10,6 +10,7 @@ mod pass;
 mod publish;
 mod replicas;
 mod roster;
+mod routine;
 mod rules;
 mod subjects;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! One pass: find the pods, learn from their usage, publish, save.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use plimsoll_api::autoscaler::Kind;
@@ -23,11 +23,13 @@ use crate::{
     publish::{Obstacles, Publisher},
     replicas::Counter,
     roster::{Roster, Served},
+    routine::Routine,
     subjects::subjects,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
+const LONGEST_SAVE_OF_A_KILL: Duration = Duration::from_secs(2);
 const LONGEST_WAIT_OF_A_KILL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Recommender {
@@ -47,6 +49,7 @@ pub(crate) struct Recommender {
     metrics: Metrics,
 
     roster: Roster,
+    routine: Routine,
     obstacles: Obstacles,
 }
 
@@ -61,20 +64,26 @@ impl Pass for Recommender {
         }
         timer.step("LoadVPAs");
 
-        let reading = self.usage.read(&self.roster.nodes(), async { subjects(&self.roster) }).await;
+        let mut reading =
+            self.usage.read(self.roster.nodes(), async { subjects(&self.roster) }).await;
         self.metrics.count_response(reading.problem.is_some());
         if let Some(problem) = &reading.problem {
             warn!("{problem}");
         }
         self.obstacles.usage = reading.problem;
-        self.learn_usage(&reading.pods);
+        self.learn_usage(&mut reading.pods);
         let tally = Tally { settings: &self.history, metrics: &self.metrics };
         tally.count_new(&self.ooms, &self.cache, &mut self.roster).await;
         self.roster.iter_mut().for_each(|served| tally.count_shown(served));
         timer.step("LoadMetrics");
 
         let now = Timestamp::now();
-        self.roster.iter_mut().for_each(|served| served.tidy(&self.history, now));
+        self.routine.begin_pass();
+        for served in self.roster.iter_mut() {
+            served.tidy(&self.history, now);
+            served.has_turn = self.routine.is_turn_of(&served.stored.uid);
+            served.ledger.iter_mut().for_each(|ledger| ledger.is_due |= served.has_turn);
+        }
         timer.step("DeleteRemovedPods");
         self.support_counter(reading.pods);
         self.publisher.reports_memory = !self.usage.is_metrics_api();
@@ -103,15 +112,22 @@ impl Pass for Recommender {
             .await;
         self.obstacles.checkpoints = self.checkpoints.load(&mut self.roster).await.err();
         self.learn_ooms().await;
-        let concerned = self.roster.iter_mut().filter(|served| served.has_new_kill);
-        self.publisher.publish(concerned, &self.metrics, &self.obstacles, Timestamp::now()).await;
+        let mut concerned: Vec<_> = self.roster.iter_mut().filter(|it| it.has_new_kill).collect();
+        let (each, now) = (concerned.iter_mut().map(|it| &mut **it), Timestamp::now());
+        self.publisher.publish(each, &self.metrics, &self.obstacles, now).await;
+        // The pod that shows a kill is about to be replaced.
+        self.checkpoints.save(concerned.into_iter(), LONGEST_SAVE_OF_A_KILL).await;
     }
 
     async fn finish(&mut self) {
         self.counting.iter().for_each(AbortHandle::abort);
         let flush = async {
             self.learn_ooms().await;
-            self.checkpoints.save(&mut self.roster, FLUSH_TIMEOUT).await;
+            self.roster
+                .iter_mut()
+                .flat_map(|served| &mut served.ledger)
+                .for_each(|it| it.is_due = true);
+            self.checkpoints.save(self.roster.iter_mut(), FLUSH_TIMEOUT).await;
         };
         if tokio::time::timeout(FLUSH_TIMEOUT, flush).await.is_err() {
             warn!("stopping before every checkpoint was written");
@@ -168,23 +184,23 @@ impl Recommender {
             checkpoints: Checkpoints::new(flags, process),
             metrics: Metrics::new(&process.registry)?,
             roster: Roster::default(),
+            routine: Routine::new(flags.recommender_interval),
             obstacles: Obstacles::default(),
         })
     }
 
     /// Samples wait for the checkpoints, which would otherwise have a rival history to compete with.
-    fn learn_usage(&mut self, usage: &[PodUsage]) {
+    fn learn_usage(&mut self, usage: &mut [PodUsage]) {
         let now = Timestamp::now();
-        let mut by_pod: HashMap<(&str, &str), Vec<&PodUsage>> = HashMap::with_capacity(usage.len());
-        for report in usage {
-            by_pod.entry((&report.namespace, &report.pod)).or_default().push(report);
-        }
+        usage.sort_by(|left, right| place(left).cmp(&place(right)));
         for Served { stored, pods, history, .. } in
             self.roster.iter_mut().filter(|served| served.ledger.is_some() && !served.is_frozen())
         {
             let Ok(model) = &stored.model else { continue };
-            for pod in pods.values() {
-                let reports = by_pod.get(&(&pod.namespace, &pod.name)).into_iter().flatten();
+            for pod in pods.iter() {
+                let wanted = (&*pod.namespace, &*pod.name);
+                let from = usage.partition_point(|report| place(report) < wanted);
+                let reports = usage[from..].iter().take_while(|report| place(report) == wanted);
                 let believed = reports.filter(|report| {
                     report.reported_by.is_none() || report.reported_by == pod.node
                 });
@@ -219,7 +235,7 @@ impl Recommender {
                 tokio::time::sleep(LONGEST_WAIT_OF_A_KILL).await;
             };
             tokio::select! {
-                () = self.checkpoints.save(&mut self.roster, left) => return,
+                () = self.checkpoints.save(self.roster.iter_mut(), left) => return,
                 () = overdue => {}
             }
             self.attend().await;
@@ -247,4 +263,8 @@ impl Recommender {
             spawn_vital("the replica counter", Arc::clone(&self.counter).run())
         });
     }
+}
+
+fn place(report: &PodUsage) -> (&str, &str) {
+    (&report.namespace, &report.pod)
 }

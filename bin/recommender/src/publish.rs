@@ -10,7 +10,10 @@ use plimsoll_cluster::{
 use plimsoll_core::{
     Amounts, Autoscaler, Phase, Resource, Role,
     fit::MemoryInUse,
-    learn::{Advice, EstimationSettings, HistorySettings, Situation, WorkloadFacts, recommend},
+    learn::{
+        Advice, EstimationSettings, HistorySettings, Situation, WorkloadFacts, only_drifts,
+        recommend,
+    },
 };
 
 use crate::{
@@ -76,6 +79,9 @@ impl Publisher {
             metrics.observe_advice(served, &advice.recommendation, now);
             let findings = outcome.findings();
             let in_use = self.memory_in_use(served, &advice);
+            let pods = served.pods.iter().map(|pod| &pod.state);
+            let can_wait =
+                !served.has_turn && only_drifts(stored.in_force(), &advice.recommendation, pods);
             async move {
                 // First, so that the updater knows them by the time it sees a lower target.
                 self.writer
@@ -84,8 +90,9 @@ impl Publisher {
                 self.writer.write(stored, |latest| latest.memory_in_use_patch(&in_use)).await;
                 let patch = |latest: &StoredAutoscaler| {
                     // Another recommendation than the one that was read is a later leader's.
-                    (latest.recommendation == stored.recommendation)
-                        .then(|| latest.status_patch(&advice, &findings, self.memory_style, now))?
+                    (latest.recommendation == stored.recommendation).then(|| {
+                        latest.status_patch(&advice, can_wait, &findings, self.memory_style, now)
+                    })?
                 };
                 self.writer.write(stored, patch).await;
             }
@@ -121,11 +128,8 @@ impl Publisher {
                 (published.clone(), served.stored.notes.limit_floors.clone());
             return (Advice { recommendation, limit_floors, ..Advice::default() }, String::new());
         };
-        let pods = served
-            .pods
-            .values()
-            .map(|pod| &pod.state)
-            .filter(|pod| pod.phase != Phase::Terminating);
+        let pods =
+            served.pods.iter().map(|pod| &pod.state).filter(|pod| pod.phase != Phase::Terminating);
         let (namespace, live) = (&served.stored.namespace, pods.clone().count());
         let (coupling, counted_by) =
             self.horizontals.coupling(namespace, autoscaler, served.managed(), live).unzip();
@@ -152,7 +156,7 @@ impl Served {
             .map(|pods| pods.template.clone())
             .filter(|template| !template.is_empty());
         own.unwrap_or_else(|| {
-            let newest = self.pods.values().max_by_key(|pod| (pod.created_at, &pod.name));
+            let newest = self.pods.iter().max_by_key(|pod| (pod.created_at, &pod.name));
             let containers = newest.into_iter().flat_map(|pod| &pod.state.submitted.containers);
             containers
                 .filter(|container| container.role == Role::Main)

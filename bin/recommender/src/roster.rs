@@ -1,7 +1,7 @@
 //! The autoscalers that this recommender serves, each with its pods and its history.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -25,21 +25,37 @@ const CONCURRENT_TARGET_CHECKS: usize = 32;
 
 /// By namespace, then by kind and name.
 #[derive(Default)]
-pub(crate) struct Roster(BTreeMap<String, BTreeMap<(Kind, String), Served>>);
+pub(crate) struct Roster(BTreeMap<String, BTreeMap<(Kind, String), Box<Served>>>);
 
 pub(crate) struct Served {
     pub(crate) stored: Arc<StoredAutoscaler>,
     /// `Ok(None)` for an invalid autoscaler.
     pub(crate) target: Result<Option<Arc<Workload>>, TargetError>,
-    /// By name, as of the last refresh.
-    pub(crate) pods: HashMap<String, Arc<KnownPod>>,
+    /// As of the last refresh.
+    pub(crate) pods: PodList,
     pub(crate) history: WorkloadHistory,
     /// `None` until the autoscaler's checkpoints have been read.
     pub(crate) ledger: Option<Ledger>,
     pub(crate) backfill: Progress,
     /// Whether an OOM kill has been counted since its status was last worked out.
     pub(crate) has_new_kill: bool,
+    /// Whether this pass also writes what could wait.
+    pub(crate) has_turn: bool,
     learned_from: Option<WorkloadRef>,
+}
+
+/// In order of name.
+#[derive(Default)]
+pub(crate) struct PodList(Vec<Arc<KnownPod>>);
+
+impl PodList {
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.binary_search_by_key(&name, |pod| &pod.name).is_ok()
+    }
+
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Arc<KnownPod>> {
+        self.0.iter()
+    }
 }
 
 impl Roster {
@@ -58,8 +74,11 @@ impl Roster {
             let key = (stored.kind, stored.name.clone());
             let known = before.0.get_mut(&stored.namespace).and_then(|names| names.remove(&key));
             let served = match known {
-                Some(known) => known.continue_as(stored),
-                None => Served::new(stored),
+                Some(mut known) => {
+                    known.continue_as(stored);
+                    known
+                }
+                None => Box::new(Served::new(stored)),
             };
             self.0.entry(served.stored.namespace.clone()).or_default().insert(key, served);
         }
@@ -77,14 +96,14 @@ impl Roster {
         let mut found =
             cache.pods_by_autoscaler(pods, |it| wanted(it) && self.0.contains_key(it)).await;
         for served in self.within(&wanted) {
-            let pods = found.remove(&served.stored.uid).into_iter().flatten();
-            served.pods = pods.map(|pod| (pod.name.clone(), pod)).collect();
+            served.pods = PodList(found.remove(&served.stored.uid).unwrap_or_default());
+            served.pods.0.sort_by(|left, right| left.name.cmp(&right.name));
         }
     }
 
     fn within(&mut self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &mut Served> {
         let namespaces = self.0.iter_mut().filter(move |(namespace, _)| wanted(namespace));
-        namespaces.flat_map(|(_, served)| served.values_mut())
+        namespaces.flat_map(|(_, served)| served.values_mut()).map(Box::as_mut)
     }
 
     pub(crate) fn get_mut(
@@ -93,27 +112,24 @@ impl Roster {
         namespace: &str,
         name: &str,
     ) -> Option<&mut Served> {
-        self.0.get_mut(namespace)?.get_mut(&(kind, name.to_owned()))
+        self.0.get_mut(namespace)?.get_mut(&(kind, name.to_owned())).map(Box::as_mut)
     }
 
     pub(crate) fn in_namespace(&mut self, namespace: &str) -> impl Iterator<Item = &mut Served> {
-        self.0.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut)
+        self.0.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut).map(Box::as_mut)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Served> {
-        self.0.values().flat_map(BTreeMap::values)
+        self.0.values().flat_map(BTreeMap::values).map(Box::as_ref)
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Served> {
-        self.0.values_mut().flat_map(BTreeMap::values_mut)
+        self.0.values_mut().flat_map(BTreeMap::values_mut).map(Box::as_mut)
     }
 
     /// The nodes that the served pods run on.
-    pub(crate) fn nodes(&self) -> BTreeSet<&str> {
-        self.iter()
-            .flat_map(|served| served.pods.values())
-            .filter_map(|pod| pod.node.as_deref())
-            .collect()
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.iter().flat_map(|served| served.pods.iter()).filter_map(|pod| pod.node.as_deref())
     }
 }
 
@@ -123,32 +139,26 @@ impl Served {
             learned_from: stored.model.as_ref().ok().map(|model| model.target.clone()),
             stored,
             target: Ok(None),
-            pods: HashMap::new(),
+            pods: PodList::default(),
             history: WorkloadHistory::default(),
             ledger: None,
             backfill: Progress::default(),
             has_new_kill: false,
+            has_turn: false,
         }
     }
 
     /// One workload's history says nothing of another, so a new target starts from nothing.
-    fn continue_as(self, stored: Arc<StoredAutoscaler>) -> Self {
-        let Self { history, mut ledger, backfill, learned_from, .. } = self;
-        let fresh = Self::new(stored);
-        if learned_from.is_some()
-            && fresh.learned_from.is_some()
-            && learned_from != fresh.learned_from
-        {
-            ledger.iter_mut().for_each(Ledger::discard_all);
-            return Self { ledger, ..fresh };
+    fn continue_as(&mut self, stored: Arc<StoredAutoscaler>) {
+        let target = stored.model.as_ref().ok().map(|model| &model.target);
+        if target.is_some() && target != self.learned_from.as_ref() {
+            if self.learned_from.is_some() {
+                self.ledger.iter_mut().for_each(Ledger::discard_all);
+                (self.history, self.backfill) = Default::default();
+            }
+            self.learned_from = target.cloned();
         }
-        Self {
-            history,
-            ledger,
-            backfill,
-            learned_from: learned_from.or(fresh.learned_from),
-            ..fresh
-        }
+        (self.stored, self.target) = (stored, Ok(None));
     }
 
     pub(crate) fn managed(&self) -> Option<&ManagedPods> {
@@ -158,7 +168,7 @@ impl Served {
     /// Whether a MultidimPodAutoscaler's usage is misleading, because few pods carry the load of many.
     pub(crate) fn is_frozen(&self) -> bool {
         self.stored.kind == Kind::Multidim
-            && most_are_failing(self.pods.values().map(|pod| &pod.state))
+            && most_are_failing(self.pods.iter().map(|pod| &pod.state))
     }
 
     /// Lets go of departed pods and long-removed containers. A target that cannot be found may
@@ -167,7 +177,7 @@ impl Served {
         if let (Ok(model), Ok(_), Some(ledger)) =
             (&self.stored.model, &self.target, &mut self.ledger)
         {
-            self.history.retire_pods(|pod| self.pods.contains_key(pod), now);
+            self.history.retire_pods(|pod| self.pods.has(pod), now);
             let running = container_names(&self.pods, &self.stored);
             for container in self.history.expire(&running, model, settings, now) {
                 ledger.discard(&container);
@@ -178,12 +188,14 @@ impl Served {
 
 /// The names of the containers that an autoscaler sizes, in the pods that are not on their way out.
 pub(crate) fn container_names<'a>(
-    pods: &'a HashMap<String, Arc<KnownPod>>,
+    pods: &'a PodList,
     stored: &StoredAutoscaler,
 ) -> BTreeSet<&'a str> {
-    let staying = pods.values().filter(|pod| pod.state.phase != Phase::Terminating);
-    let containers = staying.flat_map(|pod| &pod.state.containers);
+    let staying = pods.iter().filter(|pod| pod.state.phase != Phase::Terminating);
+    let containers = staying.flat_map(|pod| pod.state.containers.iter());
     let sized =
         containers.filter(|it| stored.model.as_ref().is_ok_and(|model| model.sizes(it.role)));
-    sized.map(|container| container.name.as_str()).collect()
+    let mut names = BTreeSet::new();
+    names.extend(sized.map(|container| container.name.as_str()));
+    names
 }

@@ -7,10 +7,10 @@ use crate::roster::{Roster, Served};
 /// `None` unless the autoscaler is valid and its target usable.
 pub(crate) fn subject(served: &Served) -> Option<Subject> {
     let Served { stored, pods, .. } = served;
-    let controllers = pods.values().filter_map(|pod| pod.controller.as_ref());
+    let controllers = pods.iter().filter_map(|pod| pod.controller.as_ref());
     Some(Subject {
         selector: served.managed()?.selector.clone().ok(),
-        pods: pods.keys().cloned().collect(),
+        pods: pods.iter().map(|pod| pod.name.clone()).collect(),
         controllers: controllers.map(|owner| owner.workload.clone()).collect(),
         ..Subject::new(&stored.namespace, stored.model.as_ref().ok()?.target.clone())
     })

@@ -145,6 +145,7 @@ impl Replay {
     fn published(&self) -> Value {
         let patch = self.stored.status_patch(
             &Advice { recommendation: self.recommendation(), ..Advice::default() },
+            false,
             &[],
             self.flags.memory_style(),
             self.now,

@@ -1,6 +1,6 @@
 //! Quantities in JSON, where they are strings or bare numbers.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use plimsoll_core::{Quantities, Quantity, QuantityError, Requirements};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -21,33 +21,34 @@ impl QuantityText {
 
 impl<'de> Deserialize<'de> for QuantityText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
+        deserializer.deserialize_any(AsText(|text: &str| Self(text.to_owned())))
+    }
+}
 
-        impl de::Visitor<'_> for Visitor {
-            type Value = String;
+/// Gives a function the text of a string or a number.
+struct AsText<F>(F);
 
-            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                out.write_str("a quantity")
-            }
+impl<T, F: FnOnce(&str) -> T> de::Visitor<'_> for AsText<F> {
+    type Value = T;
 
-            fn visit_str<E>(self, text: &str) -> Result<String, E> {
-                Ok(text.trim().to_owned())
-            }
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a quantity")
+    }
 
-            fn visit_i64<E>(self, number: i64) -> Result<String, E> {
-                Ok(number.to_string())
-            }
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(self.0(text.trim()))
+    }
 
-            fn visit_u64<E>(self, number: u64) -> Result<String, E> {
-                Ok(number.to_string())
-            }
+    fn visit_i64<E>(self, number: i64) -> Result<T, E> {
+        Ok(self.0(&number.to_string()))
+    }
 
-            fn visit_f64<E>(self, number: f64) -> Result<String, E> {
-                Ok(number.to_string())
-            }
-        }
+    fn visit_u64<E>(self, number: u64) -> Result<T, E> {
+        Ok(self.0(&number.to_string()))
+    }
 
-        deserializer.deserialize_any(Visitor).map(Self)
+    fn visit_f64<E>(self, number: f64) -> Result<T, E> {
+        Ok(self.0(&number.to_string()))
     }
 }
 
@@ -62,15 +63,15 @@ impl JsonSchema for QuantityText {
 }
 
 /// A quantity that has to parse, because the API server has checked it.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "QuantityText")]
+#[derive(Clone, Copy, Debug)]
 struct Parsed(Quantity);
 
-impl TryFrom<QuantityText> for Parsed {
-    type Error = QuantityError;
-
-    fn try_from(text: QuantityText) -> Result<Self, QuantityError> {
-        text.parse().map(Self)
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer
+            .deserialize_any(AsText(Quantity::from_str))?
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }
 

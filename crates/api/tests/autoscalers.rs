@@ -149,6 +149,7 @@ fn a_status_is_written_only_when_it_changes_and_keeps_others_conditions() {
     let patch = |findings: &[Finding]| {
         stored.status_patch(
             &Advice { recommendation: stored.recommendation.clone(), ..Advice::default() },
+            false,
             findings,
             MemoryStyle::Exact,
             now.parse().unwrap(),

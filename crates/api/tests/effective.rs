@@ -96,6 +96,7 @@ impl Bench {
             };
             let patch = stored.status_patch(
                 &recommend(&situation, &EstimationSettings::default()),
+                false,
                 &[],
                 MemoryStyle::Exact,
                 self.now,

@@ -32,7 +32,7 @@ fn a_garbled_annotation_falls_back_on_the_spec() {
     let pod = read(
         json!({ "metadata": { "annotations": { ORIGINAL_RESOURCES: "{" } }, "spec": { "containers": containers } }),
     );
-    assert_eq!(pod.spec(), pod.into_known().state.submitted);
+    assert_eq!(pod.spec(), *pod.into_known().state.submitted);
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub mod replay;
 pub mod replicas;
 pub mod report;
 mod resource;
+mod shared;
 mod tuning;
 pub mod update;
 
@@ -32,4 +33,5 @@ pub use pod::{
 pub use quantity::{Format, Quantity, QuantityError};
 pub use recommendation::{ContainerRecommendation, Recommendation};
 pub use resource::{Amounts, PerResource, Quantities, Requirements, Resource};
+pub use shared::Shared;
 pub use tuning::{LimitPolicy, LimitRule, Sidecars, Tuning, Window};

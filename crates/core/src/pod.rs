@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Amounts, PerResource, Quantities, Requirements, Resource,
+    Amounts, PerResource, Quantities, Requirements, Resource, Shared,
     replicas::{Readiness, ReadyStatus},
 };
 
@@ -51,11 +51,11 @@ pub enum QosClass {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     /// What admission saw, and so what it will see of the pod's replacement.
-    pub submitted: PodSpec,
+    pub submitted: Shared<PodSpec>,
     /// What it asks for now, injected containers included.
-    pub spec: PodSpec,
+    pub spec: Shared<PodSpec>,
     /// Its containers and sidecars.
-    pub containers: Vec<ContainerState>,
+    pub containers: Shared<Vec<ContainerState>>,
     pub phase: Phase,
     pub started_at: Option<Timestamp>,
     pub ready: Option<Readiness>,

@@ -2,13 +2,14 @@
 
 mod authority;
 mod external;
+mod items;
 mod kubelet;
 mod memory_probe;
 mod metrics_api;
 pub mod prometheus;
 pub mod replica_metrics;
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
 use plimsoll_cluster::{Process, describe, status_code};
@@ -149,7 +150,7 @@ impl UsageSource {
     /// some sources await, are their workloads.
     pub async fn read(
         &mut self,
-        nodes: &BTreeSet<&str>,
+        nodes: impl Iterator<Item = &str>,
         subjects: impl Future<Output = Vec<Subject>>,
     ) -> Reading {
         if let Some(client) = self.prometheus.clone() {
@@ -167,7 +168,7 @@ impl UsageSource {
             return reading;
         }
         self.note(Choice::Kubelet);
-        self.kubelets.read(nodes).await
+        self.kubelets.read(&nodes.collect()).await
     }
 
     /// Whether the last reading came from `metrics.k8s.io`.

@@ -1,27 +1,21 @@
 //! Usage from `metrics.k8s.io`, which metrics-server provides.
 
+use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::Client;
+use kube::{Client, Error, core::Status};
 use plimsoll_api::ResourceList;
 use plimsoll_cluster::status_code;
 use plimsoll_core::learn::Sample;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tracing::warn;
 
-use crate::PodUsage;
+use crate::{PodUsage, items::Items};
 
 const GROUP: &str = "/apis/metrics.k8s.io";
 
 pub struct MetricsApi {
     client: Client,
     pods_path: String,
-}
-
-#[derive(Deserialize)]
-struct List<'a> {
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -51,41 +45,49 @@ impl MetricsApi {
     }
 
     pub async fn read(&self) -> kube::Result<Vec<PodUsage>> {
-        parse(&self.get(&self.pods_path).await?).map_err(kube::Error::SerdeError)
+        let response = self.client.send(get(&self.pods_path)?.map(Into::into)).await?;
+        let (code, mut body) = (response.status(), response.into_body());
+        if !code.is_success() {
+            let said = body.collect().await?.to_bytes();
+            let plain = || Status::failure(&String::from_utf8_lossy(&said), "");
+            let status = serde_json::from_slice(&said).unwrap_or_else(|_| plain());
+            return Err(Error::Api(status.with_code(code.as_u16()).boxed()));
+        }
+        let (mut items, mut pods, mut unreadable) = (Items::new(), Vec::new(), 0);
+        while let Some(frame) = body.frame().await {
+            let take = |item: Option<PodMetrics>| match item {
+                Some(metrics) => pods.push(usage(metrics)),
+                None => unreadable += 1,
+            };
+            items.feed(&frame?.into_data().unwrap_or_default(), take).map_err(Error::SerdeError)?;
+        }
+        if unreadable > 0 {
+            warn!(count = unreadable, "skipping unreadable PodMetrics");
+        }
+        items.finish().map(|()| pods).map_err(Error::SerdeError)
     }
 
     /// The API server lists a group as long as an APIService names it, whether that is up or not.
     pub async fn is_unregistered(&self) -> bool {
-        self.get(GROUP).await.is_err_and(|error| status_code(&error) == Some(404))
-    }
-
-    async fn get(&self, path: &str) -> kube::Result<String> {
-        self.client
-            .request_text(
-                http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?,
-            )
-            .await
+        let answer = async { self.client.request_text(get(GROUP)?).await };
+        answer.await.is_err_and(|error| status_code(&error) == Some(404))
     }
 }
 
-fn parse(json: &str) -> serde_json::Result<Vec<PodUsage>> {
-    let items = serde_json::from_str::<List<'_>>(json)?.items.unwrap_or_default();
-    let pods: Vec<PodUsage> =
-        items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).map(usage).collect();
-    if pods.len() < items.len() {
-        warn!(count = items.len() - pods.len(), "skipping unreadable PodMetrics");
-    }
-    Ok(pods)
+fn get(path: &str) -> kube::Result<http::Request<Vec<u8>>> {
+    http::Request::get(path).body(Vec::new()).map_err(Error::HttpError)
 }
 
 fn usage(metrics: PodMetrics) -> PodUsage {
-    let containers = metrics.containers.into_iter().flatten().map(|container| {
+    let containers = metrics.containers.unwrap_or_default().into_iter().map(|container| {
         let mut quantities = container.usage.unwrap_or_default().quantities();
         quantities.cpu.take_if(|cpu| cpu.nanos() < 0);
         (container.name, Sample { time: metrics.timestamp, usage: quantities.amounts() })
     });
     let Identity { namespace, name } = metrics.metadata;
-    PodUsage { namespace, pod: name, reported_by: None, containers: containers.collect() }
+    let mut exact = Vec::with_capacity(containers.len());
+    exact.extend(containers);
+    PodUsage { namespace, pod: name, reported_by: None, containers: exact }
 }
 
 #[cfg(test)]
@@ -109,7 +111,8 @@ mod tests {
             json!({ "cpu": "1000001n" }),
             json!({ "cpu": "-1", "memory": "1Ki" }),
         ];
-        let pods = parse(&json!({ "items": items.map(item) }).to_string()).unwrap();
+        let (json, mut pods) = (json!({ "items": items.map(item) }).to_string(), Vec::new());
+        Items::new().feed(json.as_bytes(), |item| pods.extend(item.map(usage))).unwrap();
         let usage: Vec<Amounts> = pods.iter().map(|pod| pod.containers[0].1.usage).collect();
         assert_eq!(
             usage,

@@ -46,7 +46,7 @@ pub(super) async fn retrace(
     let Workload { stored, model, now, .. } = *workload;
     let is_fed = listed.holds("RecommendationHeld").is_none() && !workload.pods.is_empty();
     let (history, samples) = restore(cluster, workload, recommender, is_fed, notes).await;
-    let containers = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+    let containers = workload.pods.iter().flat_map(|pod| pod.state.containers.iter());
     let running: BTreeSet<&str> =
         containers.filter(|it| model.sizes(it.role)).map(|it| it.name.as_str()).collect();
     let facts = WorkloadFacts {

@@ -61,7 +61,7 @@ pub(super) async fn size(
     };
     let surroundings = snapshot.planner.constraints.of(&Applicant {
         namespace: &stored.namespace,
-        controller: like.controller.as_ref().unwrap_or(&target),
+        controller: like.controller.as_deref().unwrap_or(&target),
         scheduling: &like.scheduling,
         node: managed.node.as_deref(),
         missing: managed.desired.unwrap_or(0).saturating_sub(workload.pods.len() as u32 + 1),

@@ -119,7 +119,7 @@ impl Appraisal {
         if !self.is_steady {
             self.notes.push("It runs part of the time, and is left out of the totals.".into());
         }
-        let states = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+        let states = workload.pods.iter().flat_map(|pod| pod.state.containers.iter());
         let killed: BTreeSet<&str> =
             states.filter(|it| it.last_oom.is_some()).map(|it| it.name.as_str()).collect();
         self.notes.extend(killed.into_iter().map(|name| {
@@ -169,7 +169,7 @@ impl ContainerAppraisal {
 /// By container. Pods come before the template, since admission may have changed them.
 fn requests(workload: &Workload, usage: &Usage) -> BTreeMap<String, Amounts> {
     let mut of_pods: BTreeMap<&str, Vec<Amounts>> = BTreeMap::new();
-    let containers = workload.pods.iter().flat_map(|pod| &pod.state.containers);
+    let containers = workload.pods.iter().flat_map(|pod| pod.state.containers.iter());
     for container in containers.filter(|it| it.role == Role::Main) {
         of_pods.entry(&container.name).or_default().push(container.requests.amounts());
     }

@@ -68,7 +68,8 @@ impl Owners {
             }
         }
 
-        let of_pods = pods.iter().map(|pod| (pod.namespace.clone(), pod.controller.clone()));
+        let of_pods =
+            pods.iter().map(|pod| (pod.namespace.clone(), pod.controller.as_deref().cloned()));
         let of_links =
             links.iter().map(|((namespace, _), it)| (namespace.clone(), it.object.controller()));
         let (mut pending, mut asked) = (Vec::from_iter(of_pods.chain(of_links)), BTreeSet::new());

@@ -28,6 +28,8 @@ pub(crate) struct Ledger {
     written_at: Option<Instant>,
     /// What was read, or is to be written, of the replica decisions.
     pub(crate) replicas: Option<SavedMemory>,
+    /// Whether its turn has come to write what can wait.
+    pub(crate) is_due: bool,
 }
 
 impl Ledger {
@@ -64,6 +66,22 @@ impl Ledger {
         self.written_at
     }
 
+    pub(super) fn has_work(&self, history: &WorkloadHistory) -> bool {
+        self.is_due || !self.to_delete.is_empty() || self.to_write(history).next().is_some()
+    }
+
+    /// A stale memory of replicas would let a restart skip a stabilisation window, so it never waits.
+    fn to_write<'a>(&self, history: &'a WorkloadHistory) -> impl Iterator<Item = &'a str> {
+        let wanted = history.containers().filter(|(name, container)| match container.unsaved() {
+            Unsaved::Nothing => false,
+            Unsaved::Samples => {
+                self.is_due || self.replicas.is_some() || !self.handles.contains_key(*name)
+            }
+            Unsaved::Peak => true,
+        });
+        wanted.map(|(name, _)| name)
+    }
+
     pub(super) async fn write(
         &mut self,
         store: &Store,
@@ -87,9 +105,8 @@ impl Ledger {
                 ),
             }
         }
-        let changed =
-            history.containers().filter(|(_, container)| container.unsaved() != Unsaved::Nothing);
-        for container in changed.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+        let mut failed = false;
+        for container in self.to_write(history).map(str::to_owned).collect::<Vec<_>>() {
             if let Err(error) =
                 self.write_one(store, autoscaler, &container, history, settings).await
             {
@@ -100,8 +117,10 @@ impl Ledger {
                     error = describe(&*error),
                     "cannot write a checkpoint"
                 );
+                failed = true;
             }
         }
+        self.is_due &= failed;
         self.written_at = Some(Instant::now());
     }
 

@@ -107,15 +107,20 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Writes what has changed: new peaks first, then whatever has waited longest.
-    pub(crate) async fn save(&self, roster: &mut Roster, timeout: Duration) {
+    /// Writes new peaks first, and then the checkpoints whose turn has come, the longest unwritten first.
+    pub(crate) async fn save<'a>(
+        &self,
+        roster: impl Iterator<Item = &'a mut Served>,
+        timeout: Duration,
+    ) {
         if !self.enabled {
             return;
         }
-        let mut due: Vec<_> = (roster.iter_mut())
+        let mut due: Vec<_> = roster
             .filter_map(|Served { stored, history, ledger, .. }| {
                 Some((&**stored, history, ledger.as_mut()?))
             })
+            .filter(|(_, history, ledger)| ledger.has_work(history))
             .collect();
         due.sort_by_cached_key(|(_, history, ledger)| {
             (Reverse(most_unsaved(history)), ledger.written_at())

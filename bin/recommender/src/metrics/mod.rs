@@ -93,7 +93,7 @@ impl Metrics {
         if let Some(created_at) = stored.created_at.filter(|_| is_first) {
             self.first_recommendation.observe(now.duration_since(created_at).as_secs_f64());
         }
-        self.quality.observe_change(stored, new, served.pods.len());
+        self.quality.observe_change(stored, new, served.pods.iter().len());
     }
 
     /// Sets every combination of labels, so that a count that falls to zero says so.

@@ -43,7 +43,7 @@ impl Tally<'_> {
             };
             let concerns = |served: &&mut Served| match &owners {
                 Some(owners) => owners.contains(&served.stored.uid),
-                None => served.pods.contains_key(&oom.pod) || served.history.knows_pod(&oom.pod),
+                None => served.pods.has(&oom.pod) || served.history.knows_pod(&oom.pod),
             };
             roster
                 .in_namespace(&oom.namespace)
@@ -55,7 +55,7 @@ impl Tally<'_> {
     /// For the kills that came before their autoscaler did, or that an inbox had no room for.
     pub(crate) fn count_shown(&self, served: &mut Served) {
         let now = Timestamp::now();
-        let dated = served.pods.values().filter(|pod| pod.state.last_kill().is_some());
+        let dated = served.pods.iter().filter(|pod| pod.state.last_kill().is_some());
         let shown: Vec<Oom> = dated.flat_map(|pod| kills(pod, None, now)).collect();
         shown.iter().for_each(|oom| self.count(served, oom));
     }

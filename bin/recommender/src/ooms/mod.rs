@@ -14,7 +14,7 @@ use kube::core::ApiResource;
 use parking_lot::Mutex;
 use plimsoll_api::{Labels, Owner, pod::KnownPod};
 use plimsoll_cluster::cache::{Store, Watches};
-use plimsoll_core::{ContainerState, Quantity, Requirements, Resource, Role};
+use plimsoll_core::{ContainerState, Quantity, Requirements, Resource, Role, Shared};
 use tokio::sync::Notify;
 
 pub(crate) use count::Tally;
@@ -37,7 +37,7 @@ struct Oom {
     used: i64,
     limit: Option<i64>,
     /// What leads to the pod's autoscalers, should the pod be gone by the next pass.
-    lineage: Option<(Owner, Labels)>,
+    lineage: Option<(Shared<Owner>, Shared<Labels>)>,
 }
 
 #[derive(Clone, Default)]

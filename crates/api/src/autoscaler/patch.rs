@@ -13,10 +13,12 @@ use super::{
 };
 
 impl StoredAutoscaler {
-    /// For the recommendation and its conditions. `None` if they are up to date.
+    /// For the recommendation and its conditions. `None` if they are up to date, or if only the
+    /// recommendation differs and that `can_wait`.
     pub fn status_patch(
         &self,
         advice: &Advice,
+        can_wait: bool,
         findings: &[Finding],
         style: MemoryStyle,
         now: Timestamp,
@@ -29,8 +31,9 @@ impl StoredAutoscaler {
             now,
         );
         let written = || RecommendationObject::new(&advice.recommendation, style);
-        let same_values = advice.recommendation == self.recommendation
-            || written().values() == self.recommendation;
+        let same_values = can_wait
+            || advice.recommendation == self.recommendation
+            || (style != MemoryStyle::Exact && written().values() == self.recommendation);
         let own_fields = match self.kind {
             Kind::Vertical => (self.observed_generation != self.generation)
                 .then(|| json!({ "observedGeneration": self.generation })),
@@ -74,6 +77,9 @@ impl StoredAutoscaler {
 
     /// For the updater's conditions. `None` if they are up to date.
     pub fn updates_patch(&self, findings: &[Finding], now: Timestamp) -> Option<Value> {
+        if findings.is_empty() && !self.has_update_state() {
+            return None;
+        }
         let (own, identity) = (ConditionType::OF_UPDATES, (self.kind, self.generation));
         let conditions = conditions::merge(&self.conditions, findings, own, identity, now);
         let changed = own.iter().any(|it| it.within(&conditions) != it.within(&self.conditions));

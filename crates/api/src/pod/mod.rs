@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, ObjectReference};
 use kube::core::ApiResource;
 use plimsoll_core::{
-    Container, ContainerState, PerResource, Phase, Pod, PodSpec, Resource, Role,
+    Container, ContainerState, PerResource, Phase, Pod, PodSpec, Resource, Role, Shared,
     replicas::ReplicaPod,
 };
 use serde::Deserialize;
@@ -76,17 +76,29 @@ pub struct KnownPod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    pub labels: Labels,
-    pub controller: Option<Owner>,
+    pub labels: Shared<Labels>,
+    pub controller: Option<Shared<Owner>>,
     pub node: Option<String>,
     pub created_at: Option<Timestamp>,
-    pub scheduling: Scheduling,
+    pub scheduling: Shared<Scheduling>,
     pub state: Pod,
     /// Whether an annotation holds what was submitted.
     has_originals: bool,
 }
 
 impl KnownPod {
+    /// Keeps no copy of what it has in common with `other`, which for a sibling is most of it.
+    pub fn share(&mut self, other: &Self) {
+        self.labels.share(&other.labels);
+        self.scheduling.share(&other.scheduling);
+        self.state.submitted.share(&other.state.submitted);
+        self.state.spec.share(&other.state.spec);
+        self.state.containers.share(&other.state.containers);
+        if let Some((own, theirs)) = self.controller.as_mut().zip(other.controller.as_ref()) {
+            own.share(theirs);
+        }
+    }
+
     pub fn for_replicas(&self) -> ReplicaPod {
         let Pod { spec, containers, phase, started_at, ready, .. } = &self.state;
         ReplicaPod {
@@ -190,7 +202,7 @@ impl PodObject {
         let annotations = self.metadata.annotations.take().unwrap_or_default();
         let spec = self.spec();
         let running = spec.containers.iter().filter(|container| container.role != Role::Init);
-        let containers: Vec<ContainerState> =
+        let containers: Shared<Vec<ContainerState>> =
             running.map(|each| status.of_container(each, annotations.is_boosted(each))).collect();
         let phase = match status.phase.as_str() {
             "Succeeded" | "Failed" => Phase::Finished,
@@ -199,8 +211,8 @@ impl PodObject {
             _ => Phase::Running,
         };
         let mut state = Pod {
-            submitted: annotations.rewind(&spec, &containers),
-            spec,
+            submitted: annotations.rewind(&spec, &containers).into(),
+            spec: spec.into(),
             containers,
             phase,
             started_at: status.start_time,
@@ -210,16 +222,17 @@ impl PodObject {
             resizing: None,
             last_resize: annotations.last_resize,
         };
+        state.submitted.share(&state.spec);
         state.resizing = status.resizing(&state, self.metadata.generation);
         KnownPod {
-            controller: self.controller(),
+            controller: self.controller().map(Into::into),
             node: self.node().map(str::to_owned),
-            scheduling: self.scheduling(),
+            scheduling: self.scheduling().into(),
             namespace: self.metadata.namespace,
             name: self.metadata.name,
             uid: self.metadata.uid,
             created_at: self.metadata.creation_timestamp,
-            labels: self.metadata.labels.unwrap_or_default(),
+            labels: self.metadata.labels.unwrap_or_default().into(),
             has_originals: !annotations.originals.is_empty(),
             state,
         }

@@ -126,7 +126,7 @@ impl TryFrom<Value> for Neighbour {
         Ok(Self {
             state: (pod.state.phase != Phase::Finished).then_some(state),
             name: pod.name,
-            controller: pod.controller.map(|owner| owner.workload),
+            controller: pod.controller.map(|owner| owner.workload.clone()),
         })
     }
 }

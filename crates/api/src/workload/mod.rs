@@ -156,6 +156,14 @@ struct Status {
     updated_number_scheduled: u32,
     /// Only in the `/scale` subresource.
     selector: Option<String>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 impl WorkloadObject {
@@ -191,6 +199,20 @@ impl WorkloadObject {
             no_surge: self.no_surge(kind),
         };
         Workload { controller, pods: Some(pods) }
+    }
+
+    /// Whether it is a ReplicaSet or Job that has no pods and wants none. Clusters keep very many.
+    pub fn is_spent(&self, kind: BuiltinKind) -> bool {
+        match kind {
+            BuiltinKind::ReplicaSet => {
+                (self.spec.replicas, self.status.replicas.unwrap_or(0)) == (Some(0), 0)
+                    && self.controller().is_some()
+            }
+            BuiltinKind::Job => self.status.conditions.iter().flatten().any(|condition| {
+                matches!(&*condition.r#type, "Complete" | "Failed") && condition.status == "True"
+            }),
+            _ => false,
+        }
     }
 
     /// For the answer of a `/scale` subresource.

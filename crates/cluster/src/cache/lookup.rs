@@ -65,7 +65,11 @@ impl Lookups {
         let request = {
             let (now, mut entries) = (Instant::now(), self.entries.lock());
             if entries.len() == entries.capacity() {
-                entries.retain(|_, entry| now < entry.expires_at + FORGET_AFTER);
+                entries.retain(|(_, owner), entry| {
+                    let is_custom = BuiltinKind::of(owner).is_none();
+                    now < entry.expires_at + if is_custom { FORGET_AFTER } else { SHORT_LIFE }
+                        || entry.request.is_some()
+                });
             }
             let key = (namespace.to_owned(), owner.workload.clone());
             let entry = entries.entry(key.clone()).or_insert(Entry {

@@ -112,9 +112,9 @@ impl Cache {
     ) -> HashMap<String, Vec<Arc<KnownPod>>> {
         let mut by_autoscaler = HashMap::<_, Vec<_>>::new();
         for group in self.claim(pods.grouped(wanted)).await {
-            for pod in &group.pods {
-                for (stored, _) in group.claims.matching(&pod.labels) {
-                    by_autoscaler.entry(stored.uid.clone()).or_default().push(Arc::clone(pod));
+            for alike in group.pods.chunk_by(|left, right| left.labels == right.labels) {
+                for (stored, _) in group.claims.matching(&alike[0].labels) {
+                    by_autoscaler.entry(stored.uid.clone()).or_default().extend_from_slice(alike);
                 }
             }
         }
@@ -173,7 +173,10 @@ pub fn watch_pods(
         Store::indexed_by(|pod: &KnownPod| pod.controller.as_ref().map(|owner| &owner.workload));
     let resource = ApiResource::erase::<Pod>(&());
     watches.fill(store, resource, "status.phase!=Succeeded", move |object: PodObject, arrival| {
-        let pod = Some(object.into_known()).filter(|pod| pod.controller.is_some())?;
+        let mut pod = object.into_known();
+        let sibling =
+            arrival.store.first_of_workload(&pod.namespace, &pod.controller.as_ref()?.workload);
+        arrival.previous.into_iter().chain(sibling.as_deref()).for_each(|other| pod.share(other));
         observe(&pod, arrival.previous.filter(|previous| previous.uid == pod.uid));
         (pod.state.phase != Phase::Finished).then_some(pod)
     })

@@ -55,7 +55,10 @@ impl Owners {
                 Store::default(),
                 kind.api_resource(),
                 "",
-                move |object: WorkloadObject, _| Some(object.into_builtin(kind)),
+                // Should a spent one be wanted after all, it is looked up.
+                move |object: WorkloadObject, _| {
+                    (!object.is_spent(kind)).then(|| object.into_builtin(kind))
+                },
             )
         };
         Self {

@@ -1,7 +1,7 @@
 //! The reduced objects of one kind, by namespace, name and workload.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -25,7 +25,7 @@ struct Contents<T> {
 
 struct Namespace<T> {
     objects: BTreeMap<Arc<str>, (Arc<T>, u32)>,
-    by_workload: HashMap<WorkloadRef, BTreeSet<Arc<str>>>,
+    by_workload: HashMap<WorkloadRef, BTreeMap<Arc<str>, Arc<T>>>,
 }
 
 impl<T> Default for Store<T> {
@@ -67,22 +67,20 @@ impl<T> Store<T> {
 
     pub(super) fn of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Vec<Arc<T>> {
         let contents = self.contents.read();
-        let objects = contents.namespaces.get(namespace);
-        objects
-            .and_then(|objects| Some(objects.named(objects.by_workload.get(workload)?)))
-            .unwrap_or_default()
+        contents
+            .members(namespace, workload)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect()
     }
 
     pub fn count_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> usize {
-        let contents = self.contents.read();
-        let names = contents.namespaces.get(namespace).and_then(|it| it.by_workload.get(workload));
-        names.map_or(0, BTreeSet::len)
+        self.contents.read().members(namespace, workload).map_or(0, BTreeMap::len)
     }
 
     pub fn first_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Option<Arc<T>> {
-        let contents = self.contents.read();
-        let objects = contents.namespaces.get(namespace)?;
-        objects.get(objects.by_workload.get(workload)?.first()?)
+        self.contents.read().members(namespace, workload)?.values().next().cloned()
     }
 
     pub fn find(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
@@ -101,7 +99,9 @@ impl<T> Store<T> {
         let contents = self.contents.read();
         let namespaces = contents.namespaces.iter().filter(|(namespace, _)| wanted(namespace));
         namespaces
-            .flat_map(|(_, objects)| objects.by_workload.values().map(|names| objects.named(names)))
+            .flat_map(|(_, objects)| {
+                objects.by_workload.values().map(|it| it.values().cloned().collect())
+            })
             .collect()
     }
 
@@ -114,11 +114,15 @@ impl<T> Store<T> {
         let objects = contents.namespaces.entry(namespace.to_owned()).or_insert_with(empty);
         objects.remove(name, self.workload_of);
         if let Some(object) = object {
-            let name = Arc::<str>::from(name);
+            let (name, object) = (Arc::<str>::from(name), Arc::new(object));
             if let Some(workload) = (self.workload_of)(&object) {
-                objects.by_workload.entry(workload.clone()).or_default().insert(Arc::clone(&name));
+                objects
+                    .by_workload
+                    .entry(workload.clone())
+                    .or_default()
+                    .insert(Arc::clone(&name), Arc::clone(&object));
             }
-            objects.objects.insert(name, (Arc::new(object), listing));
+            objects.objects.insert(name, (object, listing));
         } else if objects.objects.is_empty() {
             contents.namespaces.remove(namespace);
         }
@@ -144,6 +148,16 @@ impl<T> Store<T> {
     }
 }
 
+impl<T> Contents<T> {
+    fn members(
+        &self,
+        namespace: &str,
+        workload: &WorkloadRef,
+    ) -> Option<&BTreeMap<Arc<str>, Arc<T>>> {
+        self.namespaces.get(namespace)?.by_workload.get(workload)
+    }
+}
+
 impl<T> Namespace<T> {
     fn get(&self, name: &str) -> Option<Arc<T>> {
         self.objects.get(name).map(|(object, _)| Arc::clone(object))
@@ -151,10 +165,6 @@ impl<T> Namespace<T> {
 
     fn all(&self) -> impl Iterator<Item = Arc<T>> {
         self.objects.values().map(|(object, _)| Arc::clone(object))
-    }
-
-    fn named(&self, names: &BTreeSet<Arc<str>>) -> Vec<Arc<T>> {
-        names.iter().filter_map(|name| self.get(name)).collect()
     }
 
     fn remove(&mut self, name: &str, workload_of: WorkloadOf<T>) {

@@ -20,6 +20,8 @@ use tracing::{info, warn};
 use super::Store;
 use crate::{Process, Scope, describe, spawn_vital, status_code};
 
+/// A page is held several times over while it is read, which sets the peak of memory.
+const PAGE_SIZE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -36,8 +38,7 @@ pub struct Watches {
 pub struct Arrival<'a, T> {
     /// What the store held under its name.
     pub previous: Option<&'a T>,
-    /// Whether it is part of the very first list, and so may be old news.
-    pub in_first_list: bool,
+    pub store: &'a Store<T>,
 }
 
 impl Watches {
@@ -78,7 +79,7 @@ impl Watches {
         let (store, scope, unsynced) =
             (Arc::clone(&filled), self.scope.clone(), self.unsynced.clone());
         let (kind, mut in_first_list) = (resource.kind.clone(), true);
-        let mut take_in = move |store: &Store<T>, object: &RawObject, in_first_list| {
+        let mut take_in = move |store: &Store<T>, object: &RawObject| {
             let (namespace, name) = (object.namespace(), object.name());
             let parsed =
                 serde_json::from_str(scope.contains(namespace).then(|| object.json.get())?);
@@ -86,16 +87,16 @@ impl Watches {
                 |error| warn!(kind, namespace, name, %error, "skipping an unreadable object"),
             );
             let previous = store.get(namespace, name);
-            reduce(parsed.ok()?, Arrival { previous: previous.as_deref(), in_first_list })
+            reduce(parsed.ok()?, Arrival { previous: previous.as_deref(), store })
         };
         let apply = move |event: Event<RawObject>| match event {
             Event::Init => store.begin_list(),
             Event::InitApply(object) | Event::Apply(object) => {
-                let reduced = take_in(&store, &object, in_first_list);
+                let reduced = take_in(&store, &object);
                 store.set(object.namespace(), object.name(), reduced);
             }
             Event::Delete(object) => {
-                take_in(&store, &object, in_first_list);
+                take_in(&store, &object);
                 store.set(object.namespace(), object.name(), None);
             }
             Event::InitDone => {
@@ -112,6 +113,7 @@ impl Watches {
         };
         let config = watcher::Config {
             field_selector: (!fields.is_empty()).then(|| fields.to_owned()),
+            page_size: Some(PAGE_SIZE),
             ..Default::default()
         };
         self.unsynced.send_modify(|count| *count += 1);

@@ -65,12 +65,10 @@ impl Planner {
     pub async fn survey(&self, wanted: impl Fn(&str) -> bool) -> Vec<Survey> {
         let mut surveys = HashMap::<String, Survey>::new();
         for group in self.cache.claimed_groups(&self.pods, &wanted).await {
-            let staying = group.pods.iter().filter(|pod| self.stays(pod));
-            let Some(counted) = self.count(&group, &staying.clone().collect::<Vec<_>>()) else {
-                continue;
-            };
-            for pod in staying {
-                let Some((stored, _)) = group.claims.governing(&pod.labels) else { continue };
+            let staying: Vec<_> = group.pods.iter().filter(|pod| self.stays(pod)).collect();
+            let Some(counted) = self.count(&group, &staying) else { continue };
+            for alike in staying.chunk_by(|left, right| left.labels == right.labels) {
+                let Some((stored, _)) = group.claims.governing(&alike[0].labels) else { continue };
                 let survey =
                     surveys.entry(stored.uid.clone()).or_insert_with(|| Survey::of(stored));
                 if survey.groups.last().is_none_or(|last| last.controller != counted.controller) {
@@ -78,7 +76,10 @@ impl Planner {
                         .groups
                         .push(Group { target: group.claims.target_of(stored), ..counted.clone() });
                 }
-                survey.pods.push(Governed { pod: Arc::clone(pod), group: survey.groups.len() - 1 });
+                let group = survey.groups.len() - 1;
+                survey
+                    .pods
+                    .extend(alike.iter().map(|&pod| Governed { pod: Arc::clone(pod), group }));
             }
         }
         let autoscalers = self.cache.autoscalers().all();

@@ -10,21 +10,24 @@ use plimsoll_api::{
     workload::{BuiltinKind, ManagedPods, Workload},
 };
 use plimsoll_core::{
-    Autoscaler, Resource,
+    Autoscaler, Resource, Shared,
     fit::{Footprint, MemoryInUse, Reason, Surroundings},
     update::{
         Action, Allowance, Assessment, Breaker, Case, Decision, Gate, Hold, Member, NoSurge, Step,
-        WorkloadState,
+        WorkloadState, assessed_alike,
     },
 };
 
 use super::{Planner, Survey};
 use crate::cache::Applicant;
 
+/// How many of the pods before it are tried, before a pod is assessed by itself.
+const TWINS_SOUGHT: usize = 4;
+
 /// The pods of one controller.
 #[derive(Clone)]
 pub(super) struct Group {
-    pub(super) controller: Owner,
+    pub(super) controller: Shared<Owner>,
     /// The autoscaler's target, which that controller is or belongs to.
     pub(super) target: Option<Arc<Workload>>,
     pub(super) desired: u32,
@@ -52,9 +55,10 @@ pub struct WorkloadPlan {
 
 pub struct PodPlan {
     pub pod: Arc<KnownPod>,
-    pub assessment: Assessment,
+    pub assessment: Shared<Assessment>,
     /// `None` if the pod is as it should be.
     pub decision: Option<Decision>,
+    surroundings: Shared<Surroundings>,
     group: usize,
 }
 
@@ -71,12 +75,27 @@ impl WorkloadPlan {
             replaced: Vec::new(),
         };
         let Ok(model) = &stored.model else { return plan };
-        let surroundings: Vec<_> =
-            pods.iter().map(|it| plan.surroundings(planner, &it.pod, it.group)).collect();
-        for (Governed { pod, group }, surroundings) in pods.into_iter().zip(&surroundings) {
-            let assessment = case(planner, &pod, (&stored, model), surroundings, now).assess();
-            plan.quotas.extend(surroundings.quotas.iter().map(|quota| quota.name.clone()));
-            plan.pods.push(PodPlan { pod, assessment, decision: None, group });
+        plan.pods.reserve_exact(pods.len());
+        for Governed { pod, group } in pods {
+            let twin = plan.pods.iter().rev().take(TWINS_SOUGHT).find(|it| {
+                (it.group, &it.pod.scheduling) == (group, &pod.scheduling)
+                    && assessed_alike(
+                        &it.pod.state,
+                        &pod.state,
+                        &planner.policy.rules.settings,
+                        now,
+                    )
+            });
+            let (assessment, surroundings) = match twin {
+                Some(twin) => (twin.assessment.clone(), twin.surroundings.clone()),
+                None => {
+                    let surroundings = plan.surroundings(planner, &pod, group);
+                    plan.quotas.extend(surroundings.quotas.iter().map(|quota| quota.name.clone()));
+                    let case = case(planner, &pod, (&stored, model), &surroundings, now);
+                    (case.assess().into(), surroundings.into())
+                }
+            };
+            plan.pods.push(PodPlan { pod, assessment, decision: None, surroundings, group });
         }
 
         let wanted = plan.groups.first().and_then(|group| group.managed()?.desired);
@@ -84,8 +103,8 @@ impl WorkloadPlan {
         plan.state.gate =
             plan.breaker.review(&members(&plan.pods), wanted, &planner.policy.breaker, now);
         plan.state.scaling = is_scaling(&stored, planner, now);
-        for (it, surroundings) in plan.pods.iter_mut().zip(&surroundings) {
-            let case = case(planner, &it.pod, (&stored, model), surroundings, now);
+        for it in &mut plan.pods {
+            let case = case(planner, &it.pod, (&stored, model), &it.surroundings, now);
             it.decision =
                 decide(&it.pod, case, &it.assessment, &plan.state, &stored.notes.memory_in_use);
         }
@@ -166,8 +185,9 @@ impl WorkloadPlan {
 
     /// Each container and resource that some pod's replacement would have held back, and by what.
     pub fn caps(&self) -> BTreeSet<(&str, Resource, Reason)> {
-        let sizings = (self.pods.iter())
-            .flat_map(|it| it.assessment.replacement.each(&it.pod.state.submitted));
+        let distinct = self.pods.chunk_by(|left, right| left.assessment == right.assessment);
+        let sizings =
+            distinct.flat_map(|it| it[0].assessment.replacement.each(&it[0].pod.state.submitted));
         let reasons = sizings.flat_map(|(container, resource, sizing)| {
             sizing.reasons.iter().map(move |&reason| (container, resource, reason))
         });

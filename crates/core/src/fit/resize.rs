@@ -31,7 +31,7 @@ pub enum Unresizable {
 
 /// The spec that a resize starts from: as asked for, less what is only pending for `autoscaler`.
 pub(crate) fn standing(pod: &Pod, autoscaler: &Autoscaler) -> PodSpec {
-    let mut spec = pod.spec.clone();
+    let mut spec = PodSpec::clone(&pod.spec);
     for container in spec.containers.iter_mut().filter(|_| pod.resizing.is_some()) {
         let Some(state) = pod.container(&container.name) else { continue };
         let policy = autoscaler.policy(&container.name);

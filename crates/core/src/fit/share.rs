@@ -44,6 +44,14 @@ pub(super) struct Problem {
 impl Problem {
     /// One sizing for each slot.
     pub(super) fn solve(&self) -> Vec<Sizing> {
+        if self.is_unconstrained() {
+            let alone = self.slots.iter().map(|slot| {
+                let request = slot.goal().0;
+                let limit = slot.valid_limit(request, slot.proportional_limit(request));
+                explain(slot, request, limit, || Reason::PodMaximum)
+            });
+            return alone.collect();
+        }
         let goals = self.each(|slot, _| slot.goal().0);
         let in_range = self.shrink_to_range(&goals);
         let in_quota = self.shrink_to_quota(in_range.clone());
@@ -67,6 +75,12 @@ impl Problem {
             explain(slot, request, limit, lowered_by)
         });
         sizings.collect()
+    }
+
+    /// Whether nothing bounds the pod as a whole, which is the usual case.
+    fn is_unconstrained(&self) -> bool {
+        let caps = [self.request_max().0, self.quota.requests, self.quota.limits, self.node];
+        self.bounds == Bounds::default() && caps == [None; 4]
     }
 
     /// What keeps a walk from taking one request any higher.

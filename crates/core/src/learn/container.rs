@@ -33,6 +33,7 @@ pub struct Sample {
 pub enum Unsaved {
     Nothing,
     Samples,
+    /// A higher memory peak, an OOM kill or a cooldown, which later samples would not make up for.
     Peak,
 }
 
@@ -51,6 +52,7 @@ pub struct ContainerHistory {
     restored_until: Option<Timestamp>,
     active_at: Timestamp,
     unsaved: Unsaved,
+    saved_peak_bucket: Option<usize>,
     adaptive: Option<Box<Record>>,
     effective: Option<Box<EffectiveState>>,
     kills: Kills,
@@ -101,6 +103,7 @@ impl ContainerHistory {
             restored_until: None,
             active_at: now,
             unsaved: Unsaved::Nothing,
+            saved_peak_bucket: None,
             adaptive: None,
             effective: None,
             kills: Kills::default(),
@@ -303,12 +306,8 @@ impl ContainerHistory {
             }
         };
         raise(&mut window);
-        let place = |window: PeakWindow| {
-            (window.end, Buckets::Growing(Resource::Memory).holding(window.peak()))
-        };
         if track.window != Some(window) {
-            let moved = track.window.map(place) != Some(place(window));
-            self.unsaved = self.unsaved.max(if moved { Unsaved::Peak } else { Unsaved::Samples });
+            self.unsaved = self.unsaved.max(Unsaved::Samples);
         }
         track.window = Some(window);
     }
@@ -373,11 +372,17 @@ impl ContainerHistory {
     }
 
     pub fn unsaved(&self) -> Unsaved {
-        self.unsaved
+        if self.peak_bucket() > self.saved_peak_bucket { Unsaved::Peak } else { self.unsaved }
+    }
+
+    /// That of the highest open peak.
+    fn peak_bucket(&self) -> Option<usize> {
+        let peak = self.windows().map(|(_, window)| window.peak()).max().filter(|&it| it > 0)?;
+        Some(Buckets::Growing(Resource::Memory).holding(peak))
     }
 
     pub(super) fn mark_saved(&mut self) {
-        self.unsaved = Unsaved::Nothing;
+        (self.unsaved, self.saved_peak_bucket) = (Unsaved::Nothing, self.peak_bucket());
     }
 
     pub fn save(&self, now: Timestamp) -> SavedHistory {
@@ -445,6 +450,7 @@ impl ContainerHistory {
             history.keep(pod, PodTrack { window: Some(*window), ..history.track(pod, now) });
         }
         history.absorb_record(saved.adaptive.as_ref(), now);
+        history.saved_peak_bucket = history.peak_bucket();
         Ok(history)
     }
 

@@ -4,6 +4,7 @@ mod adaptive;
 mod buckets;
 mod container;
 mod coupling;
+mod drift;
 mod effective;
 mod estimator;
 mod figures;
@@ -19,6 +20,7 @@ mod workload;
 pub use adaptive::{Peak, SavedPeaks, SavedRecord, Waste};
 pub use container::{ContainerHistory, RestoreError, Sample, SavedHistory, Unsaved};
 pub use coupling::{Coupling, Stance};
+pub use drift::only_drifts;
 pub use effective::{
     Changes, Estimate, EstimatorSource, Origin, PercentileSpec, RankedEstimator,
     SavedEffectiveState, ScalingRule, Stabilisation,

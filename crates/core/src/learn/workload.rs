@@ -9,7 +9,8 @@ use crate::{Amounts, Autoscaler, Recommendation};
 
 #[derive(Clone, Debug, Default)]
 pub struct WorkloadHistory {
-    containers: BTreeMap<String, ContainerHistory>,
+    /// Boxed, since a node of the map has room for eleven.
+    containers: BTreeMap<String, Box<ContainerHistory>>,
 }
 
 impl WorkloadHistory {
@@ -22,7 +23,10 @@ impl WorkloadHistory {
         settings: &HistorySettings,
         now: Timestamp,
     ) -> Amounts {
-        self.entry(container, settings, now).add_sample(pod, sample, settings, now)
+        match self.containers.get_mut(container) {
+            Some(history) => history.add_sample(pod, sample, settings, now),
+            None => self.entry(container, settings, now).add_sample(pod, sample, settings, now),
+        }
     }
 
     /// Counts an OOM kill at `time` of a container that had `used` bytes. Returns the memory sample
@@ -74,7 +78,7 @@ impl WorkloadHistory {
 
     /// Closes a round in which each pod has given its sample. To be called before each recommendation.
     pub fn end_round(&mut self) {
-        self.containers.values_mut().for_each(ContainerHistory::end_round);
+        self.containers.values_mut().for_each(|history| history.end_round());
     }
 
     /// Keeps what the next recommendation has to know of this one.
@@ -94,23 +98,23 @@ impl WorkloadHistory {
     ) -> &mut ContainerHistory {
         self.containers
             .entry(name.to_owned())
-            .or_insert_with(|| ContainerHistory::new(settings, now))
+            .or_insert_with(|| ContainerHistory::new(settings, now).into())
     }
 
     /// Takes in a checkpoint's history, without losing a richer one that is already here.
     pub fn adopt(&mut self, container: &str, restored: ContainerHistory) {
         match self.containers.entry(container.to_owned()) {
-            Entry::Vacant(entry) => drop(entry.insert(restored)),
+            Entry::Vacant(entry) => drop(entry.insert(restored.into())),
             Entry::Occupied(mut entry) => entry.get_mut().continue_from_richer(restored),
         }
     }
 
     pub fn container(&self, name: &str) -> Option<&ContainerHistory> {
-        self.containers.get(name)
+        self.containers.get(name).map(Box::as_ref)
     }
 
     pub fn containers(&self) -> impl ExactSizeIterator<Item = (&str, &ContainerHistory)> {
-        self.containers.iter().map(|(name, history)| (name.as_str(), history))
+        self.containers.iter().map(|(name, history)| (name.as_str(), &**history))
     }
 
     pub fn mark_saved(&mut self, container: &str) {

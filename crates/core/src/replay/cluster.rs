@@ -106,5 +106,10 @@ fn running_pod(requests: Quantities) -> Pod {
     let container = Container { name: name.clone(), resources, ..Container::default() };
     let spec = PodSpec { containers: vec![container], ..PodSpec::default() };
     let containers = vec![ContainerState { name, requests, ..ContainerState::default() }];
-    Pod { submitted: spec.clone(), spec, containers, ..Pod::default() }
+    Pod {
+        submitted: spec.clone().into(),
+        spec: spec.into(),
+        containers: containers.into(),
+        ..Pod::default()
+    }
 }

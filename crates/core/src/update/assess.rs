@@ -96,6 +96,17 @@ pub fn assess(
     assess_as((pod, &pod.submitted), recommendation, autoscaler, surroundings, settings, now)
 }
 
+/// Whether two pods get the same assessment in the same surroundings, as most siblings do.
+pub fn assessed_alike(left: &Pod, right: &Pod, settings: &UpdateSettings, now: Timestamp) -> bool {
+    (&left.submitted, &left.spec, &left.containers, left.last_resize)
+        == (&right.submitted, &right.spec, &right.containers, right.last_resize)
+        && is_old(left, settings, now) == is_old(right, settings, now)
+}
+
+fn is_old(pod: &Pod, settings: &UpdateSettings, now: Timestamp) -> bool {
+    pod.started_at.is_some_and(|start| now.duration_since(start) >= settings.lifetime_threshold)
+}
+
 /// Compares the pod with the fit of `spec`.
 pub(super) fn assess_as(
     (pod, spec): (&Pod, &PodSpec),
@@ -115,9 +126,7 @@ pub(super) fn assess_as(
 
     let outside = containers.iter().any(Comparison::outside);
     let difference = difference(&containers);
-    let old = pod
-        .started_at
-        .is_some_and(|start| now.duration_since(start) >= settings.lifetime_threshold);
+    let old = is_old(pod, settings, now);
     let after_oom = containers.iter().filter_map(|container| {
         container.after_oom(pod.unanswered_kill(container.actual)?, pod, old, autoscaler, settings)
     });

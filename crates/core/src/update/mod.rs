@@ -15,7 +15,7 @@ mod replace;
 mod step;
 
 pub use allowance::{Allowance, Cost, Headcount, Refusal};
-pub use assess::{Assessment, Trigger, UpdateSettings, assess};
+pub use assess::{Assessment, Trigger, UpdateSettings, assess, assessed_alike};
 pub use breaker::{Breaker, BreakerSettings, Fault, Gate, Member, Pause, Trial};
 pub use decide::{Case, Decision, Rules, WorkloadState};
 pub use hold::{Hold, NoSurge};

@@ -88,12 +88,14 @@ pub(crate) fn pod(resource: Resource, request: i64, started_at: Timestamp) -> Po
         submitted: PodSpec {
             containers: vec![Container { name: "app".into(), resources, ..Container::default() }],
             ..PodSpec::default()
-        },
+        }
+        .into(),
         containers: vec![ContainerState {
             name: "app".into(),
             requests: requesting(request),
             ..ContainerState::default()
-        }],
+        }]
+        .into(),
         phase: Phase::Running,
         started_at: Some(started_at),
         ready: READY,

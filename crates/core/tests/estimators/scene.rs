@@ -48,7 +48,8 @@ impl Scene {
         let resources = Requirements { requests, limits };
         let containers = vec![Container { name: "app".into(), resources, ..Container::default() }];
         let submitted = PodSpec { containers, ..PodSpec::default() };
-        let mut pod = Pod { submitted: submitted.clone(), started_at: Some(now), ..Pod::default() };
+        let mut pod =
+            Pod { submitted: submitted.clone().into(), started_at: Some(now), ..Pod::default() };
         put_in_force(&mut pod, submitted);
         let tuning = Tuning { estimator: EstimatorKind::Adaptive, ..Tuning::default() };
         Self {
@@ -156,8 +157,8 @@ impl Scene {
 fn put_in_force(pod: &mut Pod, spec: PodSpec) {
     let Requirements { requests, limits } = spec.containers[0].resources;
     pod.containers =
-        vec![ContainerState { name: "app".into(), requests, limits, ..Default::default() }];
-    pod.spec = spec;
+        vec![ContainerState { name: "app".into(), requests, limits, ..Default::default() }].into();
+    pod.spec = spec.into();
 }
 
 #[track_caller]

@@ -68,7 +68,7 @@ impl Workload {
 
 fn pod(millicores: i64) -> Pod {
     let container = ContainerState { requests: cpu(Some(millicores)), ..ContainerState::default() };
-    Pod { containers: vec![container], sized: true, ..Pod::default() }
+    Pod { containers: vec![container].into(), sized: true, ..Pod::default() }
 }
 
 fn is_small(pod: &Pod) -> bool {

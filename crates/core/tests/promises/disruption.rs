@@ -25,7 +25,7 @@ proptest! {
             last_oom: Some(OomKill { started_at: long_ago, finished_at: long_ago }),
             ..ContainerState::default()
         });
-        let pod = Pod { submitted: scenario.spec(), containers: containers.collect(), started_at: long_ago, ..Pod::default() };
+        let pod = Pod { submitted: scenario.spec().into(), containers: containers.collect(), started_at: long_ago, ..Pod::default() };
         let (recommendation, autoscaler, surroundings) = (scenario.recommendation(), scenario.autoscaler(), scenario.surroundings());
         let eager = UpdateSettings { difference_threshold: 0.0, ..UpdateSettings::default() };
         let assessment = assess(&pod, &recommendation, &autoscaler, &surroundings, &eager, Timestamp::MAX);

@@ -171,8 +171,8 @@ impl World {
                 ..ContainerState::default()
             });
         Pod {
-            submitted: self.spec(),
-            spec: spec.clone(),
+            submitted: self.spec().into(),
+            spec: spec.clone().into(),
             containers: states.collect(),
             started_at: Some(Timestamp::UNIX_EPOCH),
             ..Pod::default()
