@@ -32,7 +32,7 @@ impl MemoryProbe {
     /// Leaves out each container that has no current reading, whatever the cause.
     pub async fn memory_of(&mut self, namespace: &str, pod: &str) -> MemoryInUse {
         if !self.hangs && !self.namespaces.contains_key(namespace) {
-            let api = MetricsApi::within(self.client.clone(), Some(namespace));
+            let api = MetricsApi::new(self.client.clone(), Some(namespace));
             let answer = timeout(PATIENCE, api.read()).await;
             self.hangs = answer.is_err();
             self.namespaces

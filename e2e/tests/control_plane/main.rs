@@ -19,6 +19,7 @@ mod manifests;
 mod multidim;
 mod never_worse;
 mod other_kinds;
+mod plugin;
 mod prometheus;
 mod recommender;
 mod replica_parity;

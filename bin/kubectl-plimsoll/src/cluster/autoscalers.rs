@@ -1,0 +1,91 @@
+//! The autoscalers of every kind, read once.
+
+use anyhow::Context;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::{api::ListParams, core::ApiResource};
+use plimsoll_api::{
+    ClusterWide, FeatureGates, Owner,
+    autoscaler::{AutoscalerObject, Kind, StoredAutoscaler},
+    workload::{Horizontal, HorizontalObject},
+};
+use plimsoll_cluster::unless_missing;
+use plimsoll_core::WorkloadRef;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::{Cluster, briefly};
+
+/// For when the components' own gates are not known. What was admitted is then taken as meant.
+pub(crate) fn with_all_gates() -> ClusterWide {
+    FeatureGates { per_vpa_config: true, in_place: true, cpu_startup_boost: true }.into()
+}
+
+pub(crate) struct Listed {
+    pub(crate) stored: StoredAutoscaler,
+    /// Even of an invalid one.
+    pub(crate) target: WorkloadRef,
+    pub(crate) conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Condition {
+    pub(crate) r#type: String,
+    pub(crate) status: String,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+impl Listed {
+    /// As in `VerticalPodAutoscaler/web`.
+    pub(crate) fn title(&self) -> String {
+        format!("{}/{}", self.stored.kind.api_resource().kind, self.stored.name)
+    }
+
+    pub(crate) fn holds(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|each| each.r#type == kind && each.status == "True")
+    }
+}
+
+/// A kind whose CRD is missing has none.
+pub(crate) async fn list(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    cluster_wide: &ClusterWide,
+) -> anyhow::Result<Vec<Listed>> {
+    let mut all = Vec::new();
+    for kind in Kind::ALL {
+        let resource = kind.api_resource();
+        let listed =
+            cluster.reader.list::<Box<RawValue>>(&resource, namespace, ListParams::default()).await;
+        let listed = unless_missing(listed).map_err(briefly);
+        for json in
+            listed.with_context(|| format!("cannot list {}", resource.plural))?.unwrap_or_default()
+        {
+            let stored = serde_json::from_str::<AutoscalerObject>(json.get())?
+                .into_stored(kind, cluster_wide);
+            let object: Value = serde_json::from_str(json.get())?;
+            let conditions = Vec::deserialize(&object["status"]["conditions"]).unwrap_or_default();
+            let spec = &object["spec"];
+            let target = spec.get("scaleTargetRef").unwrap_or(&spec["targetRef"]);
+            let [version, kind, name] =
+                ["apiVersion", "kind", "name"].map(|key| target[key].as_str().unwrap_or_default());
+            all.push(Listed {
+                stored,
+                target: Owner::new(version, kind, name).workload,
+                conditions,
+            });
+        }
+    }
+    Ok(all)
+}
+
+/// Each with its namespace.
+pub(crate) async fn horizontals(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> anyhow::Result<Vec<(String, Horizontal)>> {
+    let resource = ApiResource::erase::<HorizontalPodAutoscaler>(&());
+    let listed: Vec<HorizontalObject> = cluster.list(&resource, namespace).await?;
+    Ok(listed.into_iter().map(|object| (object.namespace().to_owned(), object.into())).collect())
+}

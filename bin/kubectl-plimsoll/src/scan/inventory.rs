@@ -1,0 +1,143 @@
+//! The workloads that an autoscaler could target, each with its pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::{ApiResource, Selector, SelectorExt};
+use plimsoll_api::{
+    Owner,
+    pod::{KnownPod, PodObject},
+    workload::{BuiltinKind, Horizontal},
+};
+use plimsoll_core::{
+    Phase,
+    replicas::ReadyStatus,
+    report::{Target, TargetPod},
+};
+use plimsoll_usage::prometheus::Subject;
+
+use super::owners::{Key, Link, Owners};
+use crate::{
+    cluster::{
+        Cluster,
+        autoscalers::{self, Listed, with_all_gates},
+    },
+    output::units,
+};
+
+pub(super) struct Inventory {
+    /// In order of namespace and name.
+    pub(super) workloads: Vec<Workload>,
+    /// Or why they are not known.
+    pub(super) autoscalers: anyhow::Result<Vec<Listed>>,
+    /// The names of all pods, by namespace.
+    pods: BTreeMap<String, BTreeSet<String>>,
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) struct Workload {
+    pub(super) namespace: String,
+    pub(super) owner: Owner,
+    selector: Option<Selector>,
+    /// Its template and replicas, and the health of its pods.
+    pub(super) target: Target,
+    /// Those that have not finished.
+    pub(super) pods: Vec<KnownPod>,
+    pub(super) horizontal: Option<Horizontal>,
+    /// As in `VerticalPodAutoscaler/web`.
+    pub(super) autoscaler: Option<String>,
+}
+
+impl Inventory {
+    pub(super) async fn take(
+        cluster: &Cluster,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> anyhow::Result<Self> {
+        // Pods first, so that each one's owner is in the later lists.
+        let pods: Vec<PodObject> = cluster.list(&ApiResource::erase::<Pod>(&()), namespace).await?;
+        let pods: Vec<KnownPod> = pods.into_iter().map(PodObject::into_known).collect();
+        let mut notes = Vec::new();
+        let owners = Owners::read(cluster, namespace, &pods, &mut notes).await?;
+        let horizontals = autoscalers::horizontals(cluster, namespace).await;
+        let autoscalers = autoscalers::list(cluster, namespace, &with_all_gates()).await;
+        let failures = [horizontals.as_ref().err(), autoscalers.as_ref().err()];
+        notes.extend(failures.into_iter().flatten().map(|error| format!("{error:#}.")));
+
+        let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let mut pods_of: BTreeMap<Option<&Key>, Vec<KnownPod>> = BTreeMap::new();
+        for pod in pods.into_iter().filter(|pod| pod.state.phase != Phase::Finished) {
+            names.entry(pod.namespace.clone()).or_default().insert(pod.name.clone());
+            let top =
+                pod.controller.as_ref().and_then(|owner| owners.top_most(&pod.namespace, owner));
+            pods_of.entry(top).or_default().push(pod);
+        }
+        if let Some(loose) = pods_of.get(&None).filter(|_| selector.selects_all()) {
+            let count = units::count(loose.len(), "pod");
+            notes.push(format!("left out {count} that no scalable workload controls."));
+        }
+
+        let mut workloads = Vec::new();
+        for (key @ (namespace, workload), link) in owners.tops() {
+            let pods = pods_of.remove(&Some(key)).unwrap_or_default();
+            let is_over = pods.is_empty() && BuiltinKind::of(workload) == Some(BuiltinKind::Job);
+            if !is_over && selector.matches(link.object.labels()) {
+                let mut horizontals = horizontals.iter().flatten();
+                let horizontal =
+                    horizontals.find(|(its, it)| its == namespace && it.target == *workload);
+                let autoscaler = autoscalers
+                    .iter()
+                    .flatten()
+                    .find(|it| it.stored.namespace == *namespace && it.target == *workload);
+                workloads.push(Workload {
+                    horizontal: horizontal.map(|(_, horizontal)| horizontal.clone()),
+                    autoscaler: autoscaler.map(Listed::title),
+                    ..Workload::new(link, pods)
+                });
+            }
+        }
+        workloads
+            .sort_by_cached_key(|each| (each.namespace.clone(), each.owner.workload.name.clone()));
+        Ok(Self { workloads, autoscalers, pods: names, notes })
+    }
+
+    pub(super) fn subject(&self, workload: &Workload) -> Subject {
+        let pods: BTreeSet<String> = workload.pods.iter().map(|pod| pod.name.clone()).collect();
+        let controllers = workload.pods.iter().filter_map(|pod| pod.controller.as_ref());
+        Subject {
+            selector: workload.selector.clone(),
+            controllers: controllers.map(|owner| owner.workload.clone()).collect(),
+            strangers: self
+                .pods
+                .get(&workload.namespace)
+                .map(|all| all - &pods)
+                .unwrap_or_default(),
+            pods,
+            ..Subject::new(&workload.namespace, workload.owner.workload.clone())
+        }
+    }
+}
+
+impl Workload {
+    fn new(link: &Link, pods: Vec<KnownPod>) -> Self {
+        let health = pods.iter().map(|pod| {
+            let ready = pod
+                .state
+                .ready
+                .filter(|it| it.status == ReadyStatus::True && pod.state.phase == Phase::Running);
+            TargetPod {
+                ready_since: ready.map(|ready| ready.since.unwrap_or_default()),
+                oom_kills: Vec::new(),
+            }
+        });
+        Self {
+            namespace: link.object.namespace().to_owned(),
+            owner: link.owner.clone(),
+            selector: link.object.pod_selector(),
+            target: link.target(health.collect()),
+            pods,
+            horizontal: None,
+            autoscaler: None,
+        }
+    }
+}
