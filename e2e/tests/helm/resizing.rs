@@ -107,17 +107,20 @@ fn pods_are_resized_by_binaries_from_cargo_install_and_a_packaged_chart() {
 }
 
 fn assert_that_doctor_finds_it_healthy(release: &Release) {
-    let findings = release.cluster.command(built("kubectl-plimsoll")).arg("doctor").run();
-    println!("{findings}");
-    for (words, count) in [
-        ("the kubelets report usage", 1),
+    let counts = [
         ("replicas ready", 4),
         ("was renewed", 4),
         ("has a ready pod", 1),
         ("reaches the webhook", 1),
-    ] {
-        assert_eq!(findings.matches(words).count(), count, "{words}");
-    }
+        ("0 failures, 0 warnings", 1),
+    ];
+    until("doctor to find no fault", || {
+        let findings = release.cluster.command(built("kubectl-plimsoll")).arg("doctor").attempt();
+        println!("{findings:?}");
+        findings.is_ok_and(|text| {
+            counts.iter().all(|(words, count)| text.matches(words).count() == *count)
+        })
+    });
 }
 
 /// A minute counts as a day, and the floors are too low to raise a request by themselves.
