@@ -4,6 +4,7 @@ mod flags;
 mod metrics;
 mod patch;
 mod presence;
+mod punctuality;
 mod registration;
 mod review;
 mod siblings;
@@ -12,7 +13,7 @@ mod tls;
 mod vectors;
 mod webhook;
 
-use std::{process::ExitCode, time::Duration};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum_server::Handle;
@@ -51,7 +52,7 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     let mut server = tokio::spawn(server.serve(webhook.routes().into_make_service()));
     let present = async {
         watches.synced().await;
-        let mut presence = Presence::new(&flags, &process, tls);
+        let mut presence = Presence::new(&flags, &process, tls, Arc::clone(&webhook.punctuality));
         presence.announce().await;
         process.set_ready(true);
         presence.keep_up().await;

@@ -1,12 +1,12 @@
 //! Keeps the cluster aware of the webhook: its certificate current, itself registered, its Lease fresh.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use plimsoll_cluster::{Process, describe, lease::Heartbeat};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use crate::{flags::Flags, registration::Registration, tls::Tls};
+use crate::{flags::Flags, punctuality::Punctuality, registration::Registration, tls::Tls};
 
 /// Also the time that API servers get to learn of a new CA before a certificate of its is served.
 const TICK: Duration = Duration::from_secs(1);
@@ -16,6 +16,7 @@ pub(crate) struct Presence {
     registration: Option<Registration>,
     /// Whether the latest CAs are known to be registered.
     registered: bool,
+    punctuality: Arc<Punctuality>,
     lease: Heartbeat,
     lease_interval: Duration,
     lease_due: Instant,
@@ -23,7 +24,12 @@ pub(crate) struct Presence {
 }
 
 impl Presence {
-    pub(crate) fn new(flags: &Flags, process: &Process, tls: Tls) -> Self {
+    pub(crate) fn new(
+        flags: &Flags,
+        process: &Process,
+        tls: Tls,
+        punctuality: Arc<Punctuality>,
+    ) -> Self {
         Self {
             tls,
             registration: flags
@@ -31,6 +37,7 @@ impl Presence {
                 .publishes_ca()
                 .then(|| Registration::new(&flags.registration, process)),
             registered: false,
+            punctuality,
             lease: Heartbeat::new(process, &flags.status_lease_namespace, &flags.status_lease_name),
             lease_interval: flags.status_lease_update_interval,
             lease_due: Instant::now(),
@@ -54,7 +61,8 @@ impl Presence {
         }
     }
 
-    /// The Lease lets the updater evict, so it is renewed only while the webhook is registered.
+    /// The Lease lets the updater evict, so it is renewed only while the webhook is registered and
+    /// keeps up.
     pub(crate) async fn announce(&mut self) {
         let began = Instant::now();
         if let Some(registration) = &mut self.registration
@@ -64,6 +72,10 @@ impl Presence {
             return warn!(error = describe(&error), "cannot register the webhook");
         }
         self.registered = true;
+        if self.punctuality.has_lapsed() {
+            self.lease_due = began + self.lease_interval;
+            return warn!("not renewing the Lease, since most pods' owners were not read in time");
+        }
         match self.lease.beat(self.lease_interval, self.skipped_namespace.as_deref()).await {
             Ok(()) => self.lease_due = began + self.lease_interval,
             Err(error) => warn!(

@@ -36,6 +36,7 @@ use crate::{
     flags::Flags,
     metrics::{Metrics, Outcome, Subject},
     patch::{Order, add},
+    punctuality::Punctuality,
     review::{Answer, Request},
     siblings::Siblings,
 };
@@ -51,6 +52,7 @@ pub(crate) struct Webhook {
     most_boost: Option<i64>,
     gates: FeatureGates,
     metrics: Metrics,
+    pub(crate) punctuality: Arc<Punctuality>,
     leaving: AtomicBool,
 }
 
@@ -81,6 +83,7 @@ impl Webhook {
             most_boost: flags.boost.most(),
             gates: process.cluster_wide.gates,
             metrics: Metrics::new(&process.registry)?,
+            punctuality: Arc::default(),
             leaving: AtomicBool::new(false),
         }))
     }
@@ -117,7 +120,9 @@ impl Webhook {
         tokio::time::timeout(SYNC_PATIENCE, self.watches.synced())
             .await
             .map_err(|_| Fault::NotSynced)?;
-        let claims = self.cache.claims(namespace, &controller).await?;
+        let claims = self.cache.claims(namespace, &controller).await;
+        self.punctuality.note(!matches!(claims, Err(OwnerError::Pending(_))));
+        let claims = claims?;
         let Some((stored, model)) = claims.governing(pod.labels()) else {
             return Ok(Answer::default());
         };

@@ -121,8 +121,8 @@ impl Updater {
         }
         for plan in &mut *plans {
             plan.close(Timestamp::now());
-            self.planner.recent.note_breaker(&plan.autoscaler, &plan.breaker);
-            self.reporter.save_breaker(plan).await;
+            let written_over = self.reporter.save_breaker(plan).await;
+            self.planner.recent.note_breaker(&plan.autoscaler, &plan.breaker, written_over);
         }
         for plan in &*plans {
             self.reporter.set_conditions(plan).await;

@@ -71,13 +71,14 @@ impl Reporter {
         }
     }
 
-    pub(crate) async fn save_breaker(&mut self, plan: &WorkloadPlan) {
+    /// Returns the version of the autoscaler that was written over.
+    pub(crate) async fn save_breaker(&mut self, plan: &WorkloadPlan) -> Option<String> {
         // Someone may be removing the note, to lift a pause.
         if plan.breaker == plan.autoscaler.notes.breaker {
-            return;
+            return None;
         }
         let loss = "its circuit breaker will not survive a restart";
-        self.write(plan, loss, |stored| stored.breaker_patch(&plan.breaker)).await;
+        self.write(plan, loss, |stored| stored.breaker_patch(&plan.breaker)).await
     }
 
     pub(crate) async fn set_conditions(&mut self, plan: &WorkloadPlan) {
@@ -97,14 +98,15 @@ impl Reporter {
         plan: &WorkloadPlan,
         loss: &'static str,
         patch: impl Fn(&StoredAutoscaler) -> Option<Value>,
-    ) {
+    ) -> Option<String> {
         let stored = &plan.autoscaler;
-        if let Err(error) = self.writer.try_write(stored, patch).await
-            && self.events.is_news(&stored.object_reference(), loss)
-        {
-            let (namespace, autoscaler) = (&stored.namespace, &stored.name);
-            warn!(namespace, autoscaler, error = describe(&error), "cannot write, so {loss}");
-        }
+        self.writer.try_write(stored, patch).await.unwrap_or_else(|error| {
+            if self.events.is_news(&stored.object_reference(), loss) {
+                let (namespace, autoscaler) = (&stored.namespace, &stored.name);
+                warn!(namespace, autoscaler, error = describe(&error), "cannot write, so {loss}");
+            }
+            None
+        })
     }
 }
 

@@ -178,3 +178,10 @@ fn checkpoint_names_that_collide_or_are_too_long_end_in_a_hash() {
     assert_ne!(first[1], second[1]);
     assert_eq!(names(&"a".repeat(253), "app").iter().map(String::len).collect::<Vec<_>>(), [253]);
 }
+
+#[test]
+fn autoscalers_of_two_kinds_and_one_name_have_checkpoints_of_their_own() {
+    let names = |kind, autoscaler| Subject { kind, autoscaler, container: "app" }.names();
+    assert_ne!(names(Kind::Multidim, "web")[0], names(Kind::Effective, "web")[0]);
+    assert_ne!(names(Kind::Multidim, "evpa-web")[1], names(Kind::Effective, "web")[1]);
+}

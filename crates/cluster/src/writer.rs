@@ -39,15 +39,16 @@ impl AutoscalerWriter {
     ///
     /// Several tasks and components write their own parts of one object, so a conflict is tried
     /// again. One that lasts, like a change of the spec, is left to the next pass.
+    /// Returns the version that was written over.
     pub async fn try_write(
         &self,
         stored: &StoredAutoscaler,
         patch: impl Fn(&StoredAutoscaler) -> Option<Value>,
-    ) -> kube::Result<()> {
+    ) -> kube::Result<Option<String>> {
         let (namespace, autoscaler) = (&stored.namespace, &stored.name);
         for _ in 0..=RETRIES {
-            let latest = self.cache.autoscalers().latest(stored);
-            let Some(patch) = latest.and_then(|latest| patch(&latest)) else { return Ok(()) };
+            let Some(latest) = self.cache.autoscalers().latest(stored) else { return Ok(None) };
+            let Some(patch) = patch(&latest) else { return Ok(None) };
             let resource = stored.kind.api_resource();
             let api =
                 Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
@@ -61,11 +62,13 @@ impl AutoscalerWriter {
                     tokio::time::sleep(RETRY_DELAY).await
                 }
                 written => {
-                    return written.map(|_| debug!(namespace, autoscaler, is_status, "wrote"));
+                    written?;
+                    debug!(namespace, autoscaler, is_status, "wrote");
+                    return Ok(Some(latest.resource_version.clone()));
                 }
             }
         }
         debug!(namespace, autoscaler, "keeps changing; it will be written next time");
-        Ok(())
+        Ok(None)
     }
 }

@@ -1,8 +1,12 @@
 //! The nodes that a pod may run on, and the room that each has for it.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use crate::PerResource;
+use crate::{PerResource, Resource};
 
 /// Millicores and bytes.
 pub type Room = PerResource<i64>;
@@ -74,32 +78,37 @@ pub struct Daemon {
     pub requests: Room,
 }
 
-/// Nodes with what DaemonSets leave of them, the most memory first.
+/// Nodes with what DaemonSets leave of them.
 #[derive(Debug, Default)]
-pub struct Fleet(Vec<(Arc<Node>, Room)>);
+pub struct Fleet {
+    /// The most memory first.
+    nodes: Vec<(Arc<Node>, Room)>,
+    rooms: HashMap<String, Room>,
+}
 
 impl Fleet {
     pub fn new(nodes: Vec<Arc<Node>>, daemons: &[Arc<Daemon>]) -> Self {
         let with_room = |node: Arc<Node>| {
-            let here = daemons.iter().filter(|daemon| daemon.placement.suits(&node));
-            let room = here.fold(node.allocatable, |room, daemon| {
-                Room::from_fn(|each| room[each].saturating_sub(daemon.requests[each]))
+            let here = daemons.iter().filter(|daemon| {
+                holds(node.allocatable, daemon.requests) && daemon.placement.suits(&node)
             });
+            let room = here.fold(node.allocatable, |room, daemon| less(room, daemon.requests));
             (node, room)
         };
         let mut nodes: Vec<_> = nodes.into_iter().map(with_room).collect();
         nodes.sort_by_key(|(_, room)| Reverse((room.memory, room.cpu)));
-        Self(nodes)
+        let rooms = nodes.iter().map(|(node, room)| (node.name.clone(), *room)).collect();
+        Self { nodes, rooms }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.nodes.is_empty()
     }
 
     /// The room on the nodes that take such a pod, less each that another outdoes in both resources.
     pub fn rooms_for(&self, placement: &Placement) -> Vec<Room> {
         let mut rooms: Vec<Room> = Vec::new();
-        for (node, room) in &self.0 {
+        for (node, room) in &self.nodes {
             if rooms.last().is_none_or(|best| room.cpu > best.cpu) && placement.may_go_to(node) {
                 rooms.push(*room);
             }
@@ -108,8 +117,27 @@ impl Fleet {
     }
 
     pub fn room_on(&self, name: &str) -> Option<Room> {
-        self.0.iter().find(|(node, _)| node.name == name).map(|&(_, room)| room)
+        self.rooms.get(name).copied()
     }
+
+    /// Whether some node that takes such a pod has room for it, beside what is `taken` there.
+    pub fn has_room(&self, placement: &Placement, pod: Room, taken: impl Fn(&str) -> Room) -> bool {
+        self.nodes.iter().any(|(node, room)| {
+            holds(less(*room, taken(&node.name)), pod) && placement.may_go_to(node)
+        })
+    }
+}
+
+pub fn holds(room: Room, pod: Room) -> bool {
+    Resource::ALL.into_iter().all(|each| room[each].max(0) >= pod[each])
+}
+
+pub fn less(room: Room, taken: Room) -> Room {
+    Room::from_fn(|each| room[each].saturating_sub(taken[each]))
+}
+
+pub fn plus(room: Room, more: Room) -> Room {
+    Room::from_fn(|each| room[each].saturating_add(more[each]))
 }
 
 impl Placement {

@@ -57,6 +57,8 @@ pub struct Pod {
     /// Its containers and sidecars.
     pub containers: Shared<Vec<ContainerState>>,
     pub phase: Phase,
+    /// Whether an init container is at work, which may be a long migration.
+    pub initializing: bool,
     pub started_at: Option<Timestamp>,
     pub ready: Option<Readiness>,
     /// Whether admission changed it.
@@ -185,7 +187,11 @@ impl Pod {
             |time: Option<Timestamp>| time.is_some_and(|it| now.duration_since(it) < LONGEST_START);
         let starting =
             lately(self.ready.and_then(|ready| ready.since)) && !lately(self.last_kill());
-        self.phase == Phase::Pending || self.is_failing() || !(self.is_healthy() || starting)
+        match self.phase {
+            _ if self.is_failing() => true,
+            Phase::Pending => !self.initializing,
+            _ => !(self.is_healthy() || starting),
+        }
     }
 
     /// When any of its containers was last OOM-killed.

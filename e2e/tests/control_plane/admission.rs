@@ -119,6 +119,19 @@ fn an_owner_that_outruns_the_watch_is_read_once_and_a_slow_one_blocks_no_pod() {
     proxy.when(&["replicasets"], || Treatment::Hang);
     assert_eq!(cpu_request(&space.dry_run(&unwatched_pod("slow")).unwrap()), 100);
     webhook.process.await_log("ReplicaSet/slow has not been read yet");
+    let slow = unwatched_pod("slower");
+    eventually("the Lease to be withheld", || {
+        space.dry_run(&slow).unwrap();
+        webhook.process.log().contains("not renewing the Lease").then_some(())
+    });
+}
+
+#[test]
+fn a_webhook_whose_configuration_is_gone_takes_no_lease() {
+    let space = Space::new();
+    let webhook = Webhook::spawn(&space, &["--register-webhook=false", "--inject-ca-bundle"]);
+    webhook.process.await_log("cannot register the webhook");
+    assert_eq!(space.list("Lease"), Vec::<Value>::new());
 }
 
 #[test]

@@ -163,6 +163,21 @@ fn a_boost_ends_in_place_even_in_mode_off_and_for_a_lone_replica() {
 }
 
 #[test]
+fn a_boost_ends_although_its_autoscaler_asks_for_none_any_more() {
+    let space = Space::new();
+    let webhook = Webhook::start(&space, &[GATES]);
+    let boost = json!({ "startupBoost": { "cpu": { "type": "Factor", "factor": 4 } } });
+    let deployment = space.deploy("web", 0, with(mode("Off"), boost));
+    webhook.await_sizing(&pod_of(&deployment), 400);
+    space.patch("Deployment", "web", json!({ "spec": { "replicas": 1 } }));
+    await_resized(&space, "web", 1, 400);
+
+    space.patch("VerticalPodAutoscaler", "web", json!({ "spec": { "startupBoost": null } }));
+    let _updater = space.start("updater", &[GATES]);
+    await_resized(&space, "web", 1, 100);
+}
+
+#[test]
 fn a_native_sidecar_is_learned_from_and_resized_once_that_is_asked_for() {
     let space = Space::new();
     let sidecar = json!({ "name": "proxy", "image": "none", "restartPolicy": "Always", "resources": { "requests": { "cpu": "10m" } } });

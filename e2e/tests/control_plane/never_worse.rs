@@ -8,7 +8,7 @@ use crate::{
     lab::{
         MI, Space, Webhook,
         kubelet::hands_off,
-        objects::{autoscaler, cpu_request, mode, name, pod_of, with, workload},
+        objects::{autoscaler, cpu_request, mode, name, pod_of, target_ref, with, workload},
     },
     recommender::{TARGET, USAGE},
     updater::{WHOLE_BATCHES, WITHOUT_ADMISSION, await_resized, uids},
@@ -57,6 +57,17 @@ fn a_webhook_that_lives_but_is_not_called_costs_one_batch_and_then_one_pod_a_pau
     eventually("a second strike", || (stored()["strikes"] == 2).then_some(()));
     second.await_passes(2);
     assert_eq!(evictions(&space, "web"), 3);
+}
+
+#[test]
+fn removing_the_breakers_note_lifts_a_pause_that_has_only_just_begun() {
+    let space = Space::new();
+    space.deploy("web", 2, json!({}));
+    space.recommend("web", 500, 100 * MI);
+    let _updater = space.start("updater", &[WITHOUT_ADMISSION, "--updater-interval=3s"]);
+    space.await_condition("web", "ReplacementsPaused", "came back unchanged");
+    space.tune("web", json!({ "breaker": null }));
+    eventually("another eviction", || (evictions(&space, "web") > 1).then_some(()));
 }
 
 #[test]
@@ -224,4 +235,34 @@ fn a_kill_is_answered_between_passes_and_not_again_after_a_restart() {
     let next = slow("recommender");
     assert!(!next.log().contains("counted an OOM kill"));
     assert_eq!(space.target("web"), (None, Some(248_153_480)));
+}
+
+#[test]
+fn no_pod_is_evicted_that_its_controller_would_not_replace_or_would_stop_too_many_for() {
+    let space = Space::new();
+    let frail = json!({ "apiVersion": "batch/v1", "spec": {
+        "replicas": null, "selector": null, "parallelism": 4, "backoffLimit": 0,
+        "template": { "spec": { "restartPolicy": "Never" } },
+    } });
+    for target in [workload("StatefulSet", "ordered", 4), with(workload("Job", "frail", 0), frail)]
+    {
+        space.create(autoscaler(name(&target), target_ref(&target)));
+        space.running(name(&space.create(target)), 4);
+    }
+    space.patch("StatefulSet", "ordered", json!({ "spec": { "template": hands_off(), "updateStrategy": { "type": "OnDelete", "rollingUpdate": null } } }));
+    space.crash(&space.pods("ordered")[0], "Error");
+    space.deploy("hasty", 4, json!({}));
+    let hasty = json!({ "strategy": { "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 3 } } });
+    space.patch("Deployment", "hasty", json!({ "spec": hasty }));
+    space.tune("hasty", json!({ "replacement": "surge" }));
+    let apps = ["ordered", "frail", "hasty"];
+    apps.iter().for_each(|app| space.recommend(app, 500, 100 * MI));
+
+    let _webhook = Webhook::start(&space, &[]);
+    let updater = space.start("updater", &[WHOLE_BATCHES]);
+    for reason in ["StatefulSetUnready", "JobOutOfRetries", "SurgeUnavailable"] {
+        space.await_event(reason);
+    }
+    updater.await_passes(2);
+    assert_eq!(apps.map(|app| evictions(&space, app)), [1, 0, 0]);
 }

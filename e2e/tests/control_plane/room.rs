@@ -100,3 +100,17 @@ fn conditions_name_a_ratio_that_was_given_up_and_a_maximum_that_costs_kills() {
         "OutOfMemoryAtCap"
     );
 }
+
+#[test]
+fn no_pod_is_evicted_for_one_that_would_not_fit_beside_its_siblings() {
+    let space = Space::new();
+    space.deploy("web", 2, json!({}));
+    space.recommend("web", 100_000_000, 100 * MI);
+    let _webhook = Webhook::start(&space, &[]);
+    let _updater = space.start("updater", &[]);
+    let event = space.await_event("NoRoomForReplacement");
+    assert!(event["message"].as_str().unwrap().contains("beside its siblings"), "{event}");
+    assert!(space.events("EvictedPod").is_empty());
+    space.recommend("web", 1000, 100 * MI);
+    await_resized(&space, "web", 2, 1000);
+}

@@ -141,3 +141,24 @@ fn a_burst_for_a_custom_owner_costs_one_look_up_and_its_pods_are_not_all_evicted
     updater.await_passes(3);
     assert_eq!(space.pods("flock").len(), 2);
 }
+
+#[test]
+fn the_updater_looks_past_an_owner_without_scale_and_is_not_held_up_by_a_circle() {
+    let space = Space::new();
+    let flock = custom(&space, "Flock", "far", json!({}));
+    let between = custom(&space, "Shepherd", "far", controlled_by(&flock));
+    let circle = custom(&space, "Flock", "circle", json!({}));
+    space.patch("Flock", "circle", controlled_by(&circle));
+    [&between, &between, &between, &between, &circle].map(|owner| space.create(pod_of(owner)));
+    watch(&space, &flock);
+    space.recommend("far", 500, 500 * MI);
+    space.running("far", 4);
+
+    let webhook = Webhook::start(&space, &[]);
+    webhook.await_sizing(&pod_of(&between), 500);
+    assert_eq!(cpu_request(&space.dry_run(&pod_of(&circle)).unwrap()), 100);
+    let updater = space.start("updater", &[]);
+    space.await_event("EvictionToleranceReached");
+    updater.await_passes(3);
+    assert_eq!(space.pods("far").len(), 2);
+}

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use plimsoll_cluster::cache::{Cache, OwnerError};
-use plimsoll_core::{Resource, learn::HistorySettings};
+use plimsoll_core::{LimitRule, Resource, learn::HistorySettings};
 use tracing::info;
 
 use super::{Inbox, Oom, kills};
@@ -66,8 +66,11 @@ impl Tally<'_> {
             return;
         };
         let settings = self.settings.for_container(model, container);
-        // The limit is what killed it. The percentile chains go by the request, as the VPA's do.
-        let by_limit = settings.ranked || settings.adaptive;
+        // The limit is what killed it. The percentile chains go by the request, as the VPA's do,
+        // which raises the limit only as long as that keeps its ratio.
+        let sets_limit =
+            matches!(model.tuning.limits.memory.rule, LimitRule::Ratio(_) | LimitRule::Headroom(_));
+        let by_limit = settings.ranked || settings.adaptive || sets_limit;
         let used = if by_limit { limit.unwrap_or(0).max(*used) } else { *used };
         let (history, now) = (&mut served.history, Timestamp::now());
         let Some(bytes) = history.add_oom_once((pod, container), *time, used, &settings, now)

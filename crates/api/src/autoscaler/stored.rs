@@ -73,7 +73,7 @@ pub struct StoredAutoscaler {
     pub name: String,
     pub uid: String,
     pub generation: Option<i64>,
-    pub(super) resource_version: String,
+    pub resource_version: String,
     pub created_at: Option<Timestamp>,
     pub model: Result<Autoscaler, Invalid>,
     /// The API version in which to read the target.

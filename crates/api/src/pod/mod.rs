@@ -212,13 +212,14 @@ impl PodObject {
         };
         let mut state = Pod {
             submitted: annotations.rewind(&spec, &containers).into(),
-            spec: spec.into(),
             containers,
             phase,
+            initializing: status.is_initializing(&spec),
             started_at: status.start_time,
             ready: status.readiness(),
             sized: annotations.sized,
             unschedulable_since: status.unschedulable_since(),
+            spec: spec.into(),
             resizing: None,
             last_resize: annotations.last_resize,
         };

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use plimsoll_core::{
-    Container, ContainerState, OomKill, Pod, Requirements, ResizeState, Resizing,
+    Container, ContainerState, OomKill, Pod, PodSpec, Requirements, ResizeState, Resizing, Role,
     replicas::{Readiness, ReadyStatus},
 };
 use serde::{Deserialize, de::IgnoredAny};
@@ -72,6 +72,13 @@ impl Status {
             failing: status.is_some_and(ContainerStatus::is_failing),
             boosted,
         }
+    }
+
+    pub(super) fn is_initializing(&self, spec: &PodSpec) -> bool {
+        self.init_container_statuses.iter().flatten().any(|status| {
+            let runs_once = spec.container(&status.name).is_some_and(|it| it.role == Role::Init);
+            runs_once && status.state.running.is_some() && status.restart_count == 0
+        })
     }
 
     pub(super) fn readiness(&self) -> Option<Readiness> {

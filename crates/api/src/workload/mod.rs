@@ -1,6 +1,7 @@
 //! The objects that own pods.
 
 mod horizontal;
+mod retries;
 mod rollout;
 mod selector;
 
@@ -102,6 +103,12 @@ pub struct ManagedPods {
     pub node: Option<String>,
     pub rolling_out: bool,
     pub no_surge: Option<NoSurge>,
+    /// How many pods a rollout may stop before their replacements are ready.
+    pub max_unavailable: u32,
+    /// Whether it creates a pod only once those before it are ready.
+    pub ordered: bool,
+    /// How many more pods a Job may lose to evictions, if they count against it.
+    pub retries: Option<u32>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -114,7 +121,7 @@ pub struct WorkloadObject {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
     replicas: Option<u32>,
     selector: Option<Box<RawValue>>,
@@ -122,6 +129,10 @@ struct Spec {
     #[serde(alias = "updateStrategy")]
     strategy: rollout::Strategy,
     paused: bool,
+    pod_management_policy: Option<String>,
+    backoff_limit: Option<u32>,
+    backoff_limit_per_index: Option<u32>,
+    pod_failure_policy: Option<retries::FailurePolicy>,
 }
 
 #[derive(Deserialize)]
@@ -154,6 +165,7 @@ struct Status {
     desired_number_scheduled: u32,
     current_number_scheduled: u32,
     updated_number_scheduled: u32,
+    failed: u32,
     /// Only in the `/scale` subresource.
     selector: Option<String>,
     conditions: Option<Vec<Condition>>,
@@ -197,6 +209,10 @@ impl WorkloadObject {
             node: node.filter(|node| !node.is_empty()),
             rolling_out: self.is_rolling_out(kind),
             no_surge: self.no_surge(kind),
+            max_unavailable: self.max_unavailable(),
+            ordered: kind == BuiltinKind::StatefulSet
+                && self.spec.pod_management_policy.as_deref() != Some("Parallel"),
+            retries: self.retries().filter(|_| kind == BuiltinKind::Job),
         };
         Workload { controller, pods: Some(pods) }
     }
@@ -226,6 +242,9 @@ impl WorkloadObject {
             node: None,
             rolling_out: false,
             no_surge: Some(NoSurge::Kind),
+            max_unavailable: 0,
+            ordered: false,
+            retries: None,
         }
     }
 

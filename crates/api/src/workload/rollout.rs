@@ -44,22 +44,29 @@ impl WorkloadObject {
     }
 
     pub(super) fn no_surge(&self, kind: BuiltinKind) -> Option<NoSurge> {
-        let (Strategy { r#type, rolling_update }, replicas) =
-            (&self.spec.strategy, f64::from(self.spec.replicas.unwrap_or(1)));
-        let pods = |given: &Option<IntOrString>| match given {
-            Some(IntOrString::Int(count)) => f64::from(*count),
-            Some(IntOrString::String(percent)) => {
-                replicas * percent.trim_end_matches('%').parse().unwrap_or(0.0) / 100.0
-            }
-            None => replicas / 4.0,
-        };
-        let keeps_a_pod = pods(&rolling_update.max_surge) > 0.0
-            && pods(&rolling_update.max_unavailable).floor() < replicas;
+        let Strategy { r#type, rolling_update } = &self.spec.strategy;
+        let keeps_a_pod = self.in_pods(rolling_update.max_surge.as_ref()) > 0.0
+            && self.max_unavailable() < self.spec.replicas.unwrap_or(1);
         match kind {
             BuiltinKind::Deployment if self.spec.paused => Some(NoSurge::Paused),
             BuiltinKind::Deployment if r#type != "Recreate" && keeps_a_pod => None,
             BuiltinKind::Deployment => Some(NoSurge::Strategy),
             _ => Some(NoSurge::Kind),
+        }
+    }
+
+    pub(super) fn max_unavailable(&self) -> u32 {
+        self.in_pods(self.spec.strategy.rolling_update.max_unavailable.as_ref()) as u32
+    }
+
+    fn in_pods(&self, given: Option<&IntOrString>) -> f64 {
+        let replicas = f64::from(self.spec.replicas.unwrap_or(1));
+        match given {
+            Some(IntOrString::Int(count)) => f64::from(*count),
+            Some(IntOrString::String(percent)) => {
+                replicas * percent.trim_end_matches('%').parse().unwrap_or(0.0) / 100.0
+            }
+            None => replicas / 4.0,
         }
     }
 }

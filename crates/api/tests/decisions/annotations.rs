@@ -136,6 +136,7 @@ fn a_window_goes_by_the_wall_clock_and_a_night_belongs_to_the_day_before() {
         ("Fri-Mon", "2026-01-06T00:00:00Z", false),
         ("Tue, Thu; 9:00 - 10:00 Europe/Berlin", "2026-01-02T08:30:00Z", true),
         ("09:00-10:00 Europe/Berlin", "2026-07-03T08:30:00Z", false),
+        ("Europe/Berlin", "2026-01-02T12:00:00Z", true),
         ("Sat Pacific/Auckland", "2026-01-02T12:00:00Z", true),
     ] {
         let read = tuned("maintenance-windows", windows).stored().model.unwrap().tuning.windows;

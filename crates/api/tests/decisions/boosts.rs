@@ -1,6 +1,10 @@
 //! The end of a startup boost.
 
-use plimsoll_core::update::{Action, Cost};
+use plimsoll_core::{
+    Recommendation,
+    fit::{boost, fit},
+    update::{Action, Cost},
+};
 use serde_json::json;
 
 use crate::scene::{Scene, ago, resources};
@@ -50,4 +54,22 @@ fn ending_a_boost_needs_the_tolerance_and_lifts_min_replicas_for_that_step_alone
 fn a_boosted_pod_that_runs_out_of_memory_is_rescued_and_keeps_its_boost() {
     let scene = boosted("InPlace", "300m 2Gi", 0).crashed().killed(0, 2, 1);
     assert_eq!(scene.verdict(), "resize app to 900m/1800m 2Gi/-");
+}
+
+#[test]
+fn a_boost_ends_whatever_the_tolerance_while_a_sibling_finds_no_node() {
+    let mut scene = boosted("Recreate", "300m 1Gi", 0);
+    scene.workload.lacks_a_node = true;
+    assert_eq!(scene.decision().unwrap().steps.unwrap()[0].cost, Cost::Nothing);
+}
+
+#[test]
+fn a_request_at_a_limit_that_stays_is_not_boosted() {
+    let mut scene = Scene::new("Off", "100m/100m 32Mi/32Mi", "-")
+        .policy(json!({ "controlledValues": "RequestsOnly" }));
+    scene.autoscaler["spec"]["startupBoost"] = json!({ "cpu": { "type": "Factor", "factor": 3 } });
+    let (model, pod) = (scene.stored().model.unwrap(), scene.known().state.submitted);
+    let base = fit(&pod, Recommendation::NONE, &model, &scene.surroundings);
+    let boosted = boost(&pod, &base, &model, None, &scene.surroundings);
+    assert_eq!((boosted.fit.applied_to(&pod), boosted.containers), ((*pod).clone(), vec![]));
 }

@@ -126,3 +126,42 @@ fn a_rollout_is_told_from_missing_pods_and_from_a_partition_that_is_done() {
         assert_eq!(managed(kind, spec, status.clone()).rolling_out, rolling, "{kind:?} {status}");
     }
 }
+
+#[test]
+fn a_pod_whose_init_container_is_at_work_is_not_down() {
+    let pending = |state: Value| {
+        starved()
+            .tuned("maintenance-windows", "Sat,Sun")
+            .set("status.phase", json!("Pending"))
+            .set("spec.initContainers", json!([{ "name": "migrate" }]))
+            .set("status.initContainerStatuses", json!([{ "name": "migrate", "state": state }]))
+    };
+    assert_eq!(pending(json!({ "running": {} })).verdict(), "OutsideMaintenanceWindow");
+    assert_eq!(pending(json!({ "waiting": {} })).verdict(), "evict");
+}
+
+#[test]
+fn a_rescue_never_lowers_the_limit_that_killed() {
+    let scene = |mode, target| {
+        Scene::new(mode, "- 64Mi/512Mi", target).tuned("memory-limit", "ratio:1.5").killed(0, 2, 1)
+    };
+    for mode in ["Recreate", "InPlace"] {
+        assert_eq!(scene(mode, "- 250Mi").verdict(), "LimitBelowKill");
+    }
+    assert_eq!(scene("InPlace", "- 700Mi").verdict(), "resize app to -/- 700Mi/1050Mi");
+}
+
+#[test]
+fn a_job_has_as_many_retries_as_its_limit_leaves_unless_its_policy_speaks_of_evictions() {
+    let policy = |action| json!({ "rules": [{ "action": action, "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
+    for (spec, retries) in [
+        (json!({ "backoffLimit": 6 }), Some(4)),
+        (json!({ "backoffLimit": 1 }), Some(0)),
+        (json!({ "backoffLimit": i32::MAX, "backoffLimitPerIndex": 3 }), Some(1)),
+        (json!({ "backoffLimit": 0, "podFailurePolicy": policy("Ignore") }), None),
+        (json!({ "backoffLimit": 6, "podFailurePolicy": policy("FailJob") }), Some(0)),
+    ] {
+        let job = managed(BuiltinKind::Job, spec.clone(), json!({ "failed": 2 }));
+        assert_eq!(job.retries, retries, "{spec}");
+    }
+}

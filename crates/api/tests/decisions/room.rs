@@ -193,3 +193,38 @@ fn only_nodes_that_the_pod_may_run_on_count_less_their_daemons() {
         assert_eq!(rooms.iter().map(|room| room.cpu).max(), millicores, "{value}");
     }
 }
+
+#[test]
+fn a_resize_counts_the_pods_own_node_and_a_replacement_does_not() {
+    let cordoned = |target| {
+        let mut scene =
+            on_nodes(Scene::new("InPlaceOrRecreate", "600m 4Gi", target), &[(200, 1024)]);
+        scene.surroundings.home = Some(Room { cpu: 2000, memory: 8192 * MI });
+        scene.verdict()
+    };
+    assert_eq!(cordoned("600m 3500Mi"), "resize app to 600m/- 3500Mi/-");
+    assert_eq!(cordoned("600m 5000Mi"), "resize app to 600m/- 5000Mi/-");
+}
+
+#[test]
+fn no_resize_lowers_a_request_for_lack_of_room() {
+    let scene = || Scene::new("InPlace", "300m 1Gi", "300m 2Gi");
+    for tight in [on_nodes(scene(), &[(200, 4096)]), cpu_quota(scene(), "500m", "600m")] {
+        assert_eq!(tight.verdict(), "resize app to 300m/- 2Gi/-");
+    }
+}
+
+#[test]
+fn a_node_takes_no_more_than_half_of_what_a_pod_asked_for() {
+    let created =
+        |room| on_nodes(Scene::new("Recreate", "300m -", "900m -"), &[(room, 1)]).created();
+    assert_eq!([500, 200, 10].map(created), [["500m/- -/-"], ["200m/- -/-"], ["300m/- -/-"]]);
+}
+
+#[test]
+fn no_pod_is_evicted_whose_replacement_would_come_back_the_same_beside_it() {
+    let mut scene = cpu_quota(Scene::new("Recreate", "50m -", "100m -"), "150m", "100m");
+    assert_eq!(scene.verdict(), "evict");
+    scene.workload.replaces_at_once = true;
+    assert_eq!(scene.verdict(), "NoRoomForReplacement");
+}

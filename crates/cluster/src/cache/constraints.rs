@@ -17,7 +17,7 @@ use plimsoll_api::{
 };
 use plimsoll_core::{
     fit::{Footprint, LimitRanges, Surroundings},
-    placement::{Daemon, Fleet, Node, Room},
+    placement::{Daemon, Fleet, Node, Room, holds, less, plus},
 };
 
 use super::{Store, Watches};
@@ -97,27 +97,55 @@ impl Constraints {
             quotas: quotas.iter().filter_map(|it| it.covering(pod.scheduling)).cloned().collect(),
             missing: pod.missing,
             nodes: self.rooms_for(pod),
+            home: None,
             injected: pod.injected,
         }
     }
 
+    /// The room that a pod has on the node that it runs on.
+    pub(crate) fn home(&self, pod: &Applicant<'_>, node: &str) -> Option<Room> {
+        Some(plus(self.fleet().room_on(node)?, self.own_share(pod)?))
+    }
+
+    /// Whether a pod of this size could be placed, with so much `taken` on each node by its siblings.
+    /// Other pods are not counted: a cluster may move them, or add a node like those that it has.
+    pub(crate) fn has_room(
+        &self,
+        pod: &Applicant<'_>,
+        size: Room,
+        taken: impl Fn(&str) -> Room,
+    ) -> bool {
+        let fleet = self.fleet();
+        match pod.node {
+            _ if is_daemon(pod) || fleet.is_empty() => true,
+            Some(node) => fleet.room_on(node).is_none_or(|it| holds(less(it, taken(node)), size)),
+            None => {
+                self.declared.is_some_and(|room| holds(room, size))
+                    || fleet.has_room(&pod.scheduling.placement, size, taken)
+            }
+        }
+    }
+
     fn rooms_for(&self, pod: &Applicant<'_>) -> Option<Vec<Room>> {
-        let (fleet, owner) = (self.fleet(), &pod.controller.workload);
-        let is_daemon = BuiltinKind::of(owner) == Some(BuiltinKind::DaemonSet);
+        let (fleet, own) = (self.fleet(), self.own_share(pod)?);
         let mut rooms = match pod.node {
             Some(node) => vec![fleet.room_on(node)?],
             None => fleet.rooms_for(&pod.scheduling.placement),
         };
-        if is_daemon {
-            // Its own DaemonSet is among those that have been taken off.
-            let own = self.daemons.get(pod.namespace, &owner.name)?.requests;
-            rooms
-                .iter_mut()
-                .for_each(|room| *room = Room::from_fn(|it| room[it].saturating_add(own[it])));
+        if is_daemon(pod) {
+            rooms.iter_mut().for_each(|room| *room = plus(*room, own));
             return Some(rooms).filter(|rooms| !rooms.is_empty());
         }
         rooms.extend(self.declared.filter(|_| pod.node.is_none()));
         Some(rooms).filter(|rooms| !(rooms.is_empty() && fleet.is_empty()))
+    }
+
+    /// What has been taken off every node for the pod's own DaemonSet, if it has one.
+    fn own_share(&self, pod: &Applicant<'_>) -> Option<Room> {
+        match is_daemon(pod) {
+            true => Some(self.daemons.get(pod.namespace, &pod.controller.workload.name)?.requests),
+            false => Some(Room::default()),
+        }
     }
 
     fn fleet(&self) -> Arc<Fleet> {
@@ -131,4 +159,8 @@ impl Constraints {
         });
         Arc::clone(&built.fleet)
     }
+}
+
+fn is_daemon(pod: &Applicant<'_>) -> bool {
+    BuiltinKind::of(&pod.controller.workload) == Some(BuiltinKind::DaemonSet)
 }

@@ -55,6 +55,8 @@ pub struct Claims {
     autoscalers: Vec<(Arc<StoredAutoscaler>, Arc<Workload>)>,
     /// How many pods that controller wants, if it says.
     pub desired: Option<u32>,
+    /// How many more it may lose, if it counts them.
+    pub(crate) retries: Option<u32>,
 }
 
 impl Cache {
@@ -83,7 +85,8 @@ impl Cache {
                 .of_workload(namespace, top)
                 .map(|stored| (stored, Arc::clone(workload)))
         });
-        Ok(Claims { autoscalers: autoscalers.collect(), desired: chain.desired_by_first() })
+        let (desired, retries) = chain.first().map_or((None, None), |it| (it.desired, it.retries));
+        Ok(Claims { autoscalers: autoscalers.collect(), desired, retries })
     }
 
     /// A valid autoscaler's target, if it is something that can be autoscaled.

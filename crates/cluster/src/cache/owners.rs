@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::Client;
 use plimsoll_api::{
     Owner,
-    workload::{BuiltinKind, SelectorError, Workload, WorkloadObject},
+    workload::{BuiltinKind, ManagedPods, SelectorError, Workload, WorkloadObject},
 };
 use plimsoll_core::WorkloadRef;
 use tokio::time::{Instant, timeout_at};
@@ -146,7 +146,7 @@ impl Chain {
             .map(|(_, (name, workload))| (name, workload))
     }
 
-    pub(super) fn desired_by_first(&self) -> Option<u32> {
-        self.0.first()?.1.pods.as_ref()?.desired
+    pub(super) fn first(&self) -> Option<&ManagedPods> {
+        self.0.first()?.1.pods.as_ref()
     }
 }

@@ -1,6 +1,7 @@
 //! What the updater would do to each autoscaler's pods. Gathers the facts; core decides.
 
 mod admission;
+mod group;
 mod recent;
 mod skip;
 mod workload;
@@ -16,9 +17,9 @@ use plimsoll_core::{
 
 use crate::cache::{Cache, Constraints, PodGroup, Pods};
 pub use admission::{AdmissionLease, Coverage};
+use group::{Governed, Group};
 pub use recent::Recent;
 pub use skip::Skip;
-use workload::{Governed, Group};
 pub use workload::{PodPlan, WorkloadPlan};
 
 /// The updater's flags, as far as they decide anything.
@@ -68,7 +69,13 @@ impl Planner {
             let staying: Vec<_> = group.pods.iter().filter(|pod| self.stays(pod)).collect();
             let Some(counted) = self.count(&group, &staying) else { continue };
             for alike in staying.chunk_by(|left, right| left.labels == right.labels) {
-                let Some((stored, _)) = group.claims.governing(&alike[0].labels) else { continue };
+                let (claims, labels) = (&group.claims, &alike[0].labels);
+                // A boost is taken back even if its autoscaler no longer asks for any.
+                let boosted = |_: &_| alike.iter().any(|pod| pod.state.is_boosted());
+                let chosen = claims
+                    .governing(labels)
+                    .or_else(|| claims.matching(labels).next().filter(boosted));
+                let Some((stored, _)) = chosen else { continue };
                 let survey =
                     surveys.entry(stored.uid.clone()).or_insert_with(|| Survey::of(stored));
                 if survey.groups.last().is_none_or(|last| last.controller != counted.controller) {
@@ -129,8 +136,10 @@ impl Planner {
             controller,
             target: None,
             desired,
+            whole: headcount.healthy >= desired,
             missing: group.claims.desired.unwrap_or(0).saturating_sub(staying.len() as u32),
-            allowance: Allowance::new(headcount, self.policy.tolerance),
+            allowance: Allowance::new(headcount, self.policy.tolerance)
+                .with_retries(group.claims.retries),
         })
     }
 }

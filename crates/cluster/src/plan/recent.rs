@@ -21,7 +21,20 @@ pub struct Recent {
     /// By namespace and controller, how many pods it was taken to want at its last eviction.
     groups: HashMap<(String, WorkloadRef), (u32, Instant)>,
     /// By UID, the autoscalers whose note does not show their breaker, or cannot be written.
-    breakers: HashMap<String, (Arc<StoredAutoscaler>, Breaker)>,
+    breakers: HashMap<String, Unseen>,
+}
+
+struct Unseen {
+    autoscaler: Arc<StoredAutoscaler>,
+    breaker: Breaker,
+    /// The version that it was written over. Any other is later, and so knows better.
+    written_over: Option<String>,
+}
+
+impl Unseen {
+    fn is_ahead_of(&self, stored: &StoredAutoscaler) -> bool {
+        self.written_over.as_ref().is_none_or(|version| *version == stored.resource_version)
+    }
 }
 
 impl Recent {
@@ -30,18 +43,28 @@ impl Recent {
         self.pods.insert(pod.uid.clone(), pod);
     }
 
-    pub fn note_breaker(&mut self, stored: &Arc<StoredAutoscaler>, breaker: &Breaker) {
-        if breaker != self.breaker(stored) {
-            self.breakers.insert(stored.uid.clone(), (Arc::clone(stored), breaker.clone()));
+    /// `written_over` is the version of the autoscaler that the note replaced, if it was written.
+    pub fn note_breaker(
+        &mut self,
+        stored: &Arc<StoredAutoscaler>,
+        breaker: &Breaker,
+        written_over: Option<String>,
+    ) {
+        if breaker != self.breaker(stored) || written_over.is_some() {
+            let unseen =
+                Unseen { autoscaler: Arc::clone(stored), breaker: breaker.clone(), written_over };
+            self.breakers.insert(stored.uid.clone(), unseen);
         }
     }
 
     pub fn tidy(&mut self, autoscalers: &Autoscalers, looks_live: impl Fn(&KnownPod) -> bool) {
         self.pods.retain(|_, pod| looks_live(pod));
         self.groups.retain(|_, (_, at)| at.elapsed() < GROUP_MEMORY);
-        self.breakers.retain(|uid, (stored, breaker)| {
-            let latest = autoscalers.get(stored.kind, &stored.namespace, &stored.name);
-            latest.is_some_and(|it| it.uid == *uid && it.notes.breaker != *breaker)
+        self.breakers.retain(|uid, unseen| {
+            let StoredAutoscaler { kind, namespace, name, .. } = &*unseen.autoscaler;
+            autoscalers.get(*kind, namespace, name).is_some_and(|it| {
+                it.uid == *uid && it.notes.breaker != unseen.breaker && unseen.is_ahead_of(&it)
+            })
         });
     }
 
@@ -50,7 +73,8 @@ impl Recent {
     }
 
     pub(super) fn breaker<'a>(&'a self, stored: &'a StoredAutoscaler) -> &'a Breaker {
-        self.breakers.get(&stored.uid).map_or(&stored.notes.breaker, |(_, breaker)| breaker)
+        let unseen = self.breakers.get(&stored.uid).filter(|unseen| unseen.is_ahead_of(stored));
+        unseen.map_or(&stored.notes.breaker, |unseen| &unseen.breaker)
     }
 
     /// Without this, a group that is judged by its own size would lose half of the rest in each pass.

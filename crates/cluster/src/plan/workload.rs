@@ -1,44 +1,33 @@
 //! The plan for one autoscaler's pods, and what is left of it as steps are taken.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use plimsoll_api::{
-    Owner,
     autoscaler::StoredAutoscaler,
     pod::{KnownPod, is_ignored},
-    workload::{BuiltinKind, ManagedPods, Workload},
+    workload::BuiltinKind,
 };
 use plimsoll_core::{
     Autoscaler, Resource, Shared,
-    fit::{Footprint, MemoryInUse, Reason, Surroundings},
+    fit::{MemoryInUse, Obstacle, Reason, Surroundings, footprint},
+    placement::{Room, holds, less, plus},
     update::{
-        Action, Allowance, Assessment, Breaker, Case, Decision, Gate, Hold, Member, NoSurge, Step,
-        WorkloadState, assessed_alike,
+        Action, Assessment, Breaker, Case, Decision, Gate, Hold, Member, Step, WorkloadState,
+        assessed_alike,
     },
 };
 
-use super::{Planner, Survey};
-use crate::cache::Applicant;
+use super::{
+    Planner, Survey,
+    group::{Governed, Group, state_of},
+};
 
 /// How many of the pods before it are tried, before a pod is assessed by itself.
 const TWINS_SOUGHT: usize = 4;
-
-/// The pods of one controller.
-#[derive(Clone)]
-pub(super) struct Group {
-    pub(super) controller: Shared<Owner>,
-    /// The autoscaler's target, which that controller is or belongs to.
-    pub(super) target: Option<Arc<Workload>>,
-    pub(super) desired: u32,
-    pub(super) missing: u32,
-    pub(super) allowance: Allowance,
-}
-
-pub(super) struct Governed {
-    pub(super) pod: Arc<KnownPod>,
-    pub(super) group: usize,
-}
 
 pub struct WorkloadPlan {
     pub autoscaler: Arc<StoredAutoscaler>,
@@ -59,6 +48,8 @@ pub struct PodPlan {
     /// `None` if the pod is as it should be.
     pub decision: Option<Decision>,
     surroundings: Shared<Surroundings>,
+    /// Whether its siblings leave no node with room for its replacement.
+    crowded_out: bool,
     group: usize,
 }
 
@@ -67,7 +58,7 @@ impl WorkloadPlan {
         let Survey { autoscaler: stored, pods, groups } = survey;
         let mut plan = Self {
             breaker: planner.recent.breaker(&stored).clone(),
-            state: state_of(&groups),
+            state: state_of(&groups, &pods),
             autoscaler: Arc::clone(&stored),
             pods: Vec::new(),
             quotas: BTreeSet::new(),
@@ -77,8 +68,10 @@ impl WorkloadPlan {
         let Ok(model) = &stored.model else { return plan };
         plan.pods.reserve_exact(pods.len());
         for Governed { pod, group } in pods {
+            let home = plan.home(planner, &pod, group);
             let twin = plan.pods.iter().rev().take(TWINS_SOUGHT).find(|it| {
-                (it.group, &it.pod.scheduling) == (group, &pod.scheduling)
+                (it.group, &it.pod.scheduling, it.surroundings.home)
+                    == (group, &pod.scheduling, home)
                     && assessed_alike(
                         &it.pod.state,
                         &pod.state,
@@ -95,7 +88,14 @@ impl WorkloadPlan {
                     (case.assess().into(), surroundings.into())
                 }
             };
-            plan.pods.push(PodPlan { pod, assessment, decision: None, surroundings, group });
+            plan.pods.push(PodPlan {
+                pod,
+                assessment,
+                decision: None,
+                surroundings,
+                crowded_out: false,
+                group,
+            });
         }
 
         let wanted = plan.groups.first().and_then(|group| group.managed()?.desired);
@@ -108,7 +108,31 @@ impl WorkloadPlan {
             it.decision =
                 decide(&it.pod, case, &it.assessment, &plan.state, &stored.notes.memory_in_use);
         }
+        if plan.pods.iter().any(|it| it.decision.is_some()) {
+            plan.find_the_crowded_out(planner);
+        }
         plan
+    }
+
+    fn find_the_crowded_out(&mut self, planner: &Planner) {
+        let size = |it: &PodPlan| footprint(&it.pod.state.spec).requests();
+        let mut taken = HashMap::<String, Room>::new();
+        for (node, it) in self.pods.iter().filter_map(|it| Some((it.pod.node.clone()?, it))) {
+            let sum = taken.entry(node).or_default();
+            *sum = plus(*sum, size(it));
+        }
+        for it in self.pods.iter_mut().filter(|it| it.decision.is_some()) {
+            let Some(own_node) = it.pod.node.as_deref() else { continue };
+            let by_siblings = |node: &str| {
+                let all = taken.get(node).copied().unwrap_or_default();
+                if node == own_node { less(all, size(it)) } else { all }
+            };
+            let applicant = self.groups[it.group].applicant(&it.pod);
+            let replacement = it.assessment.replacement.applied_to(&it.pod.state.submitted);
+            let needed = plus(footprint(&replacement).requests(), applicant.injected.requests());
+            it.crowded_out = !holds(size(it), needed)
+                && !planner.constraints.has_room(&applicant, needed, by_siblings);
+        }
     }
 
     /// The decision on a pod as it and its autoscaler are now, with `in_use` known besides.
@@ -131,11 +155,17 @@ impl WorkloadPlan {
 
     /// Whether a step on a pod may be taken, after those that have been.
     pub fn check(&self, index: usize, step: &Step) -> Result<(), Hold> {
-        let replaces = !matches!(step.action, Action::Resize(_));
-        if replaces && self.state.gate == Gate::Ajar && !self.replaced.is_empty() {
-            return Err(Hold::Awaiting);
+        let PodPlan { group, crowded_out, .. } = self.pods[index];
+        let allowance = &self.groups[group].allowance;
+        if !matches!(step.action, Action::Resize(_)) {
+            if self.state.gate == Gate::Ajar && !self.replaced.is_empty() {
+                return Err(Hold::Awaiting);
+            } else if crowded_out {
+                return Err(Obstacle::Siblings.into());
+            }
+            allowance.check_retry()?;
         }
-        Ok(self.groups[self.pods[index].group].allowance.check(step.cost, step.min_replicas)?)
+        Ok(allowance.check(step.cost, step.min_replicas)?)
     }
 
     /// The next of `steps` that may be taken, and why the first may not, if it is another.
@@ -166,6 +196,7 @@ impl WorkloadPlan {
         self.spend(index, step);
         self.state.rolling_out |= step.action == Action::Surge;
         if !matches!(step.action, Action::Resize(_)) {
+            self.groups[self.pods[index].group].allowance.spend_retry();
             self.replaced.push(index);
         }
     }
@@ -200,40 +231,17 @@ impl WorkloadPlan {
     }
 
     fn surroundings(&self, planner: &Planner, pod: &KnownPod, group: usize) -> Surroundings {
-        let group = &self.groups[group];
-        planner.constraints.of(&Applicant {
-            namespace: &pod.namespace,
-            controller: &group.controller,
-            scheduling: &pod.scheduling,
-            node: group.managed().and_then(|target| target.node.as_deref()),
-            missing: group.missing,
-            injected: Footprint::of_injected(&pod.state.spec, &pod.state.submitted),
-        })
-    }
-}
-
-impl Group {
-    fn managed(&self) -> Option<&ManagedPods> {
-        self.target.as_ref()?.pods.as_ref()
+        let of_a_new_pod = planner.constraints.of(&self.groups[group].applicant(pod));
+        Surroundings { home: self.home(planner, pod, group), ..of_a_new_pod }
     }
 
-    fn kind(&self) -> Option<BuiltinKind> {
-        BuiltinKind::of(&self.controller.workload)
-    }
-}
-
-fn state_of(groups: &[Group]) -> WorkloadState {
-    let target = groups.first().and_then(Group::managed);
-    let replica_sets = groups.iter().filter(|group| group.kind() == Some(BuiltinKind::ReplicaSet));
-    let waits = |group: &Group| {
-        matches!(group.kind(), Some(BuiltinKind::StatefulSet | BuiltinKind::DaemonSet))
-    };
-    WorkloadState {
-        // A custom kind does not say that it is rolling out, but its ReplicaSets do.
-        rolling_out: target.is_some_and(|target| target.rolling_out) || replica_sets.count() > 1,
-        replaces_at_once: !groups.iter().all(waits),
-        no_surge: target.map_or(Some(NoSurge::Kind), |target| target.no_surge),
-        ..WorkloadState::default()
+    fn home(&self, planner: &Planner, pod: &KnownPod, group: usize) -> Option<Room> {
+        let model = self.autoscaler.model.as_ref().ok()?;
+        let stays = model.mode.resizes_in_place()
+            || model.tuning.sidecars.injected
+            || pod.state.is_boosted();
+        let node = pod.node.as_deref().filter(|_| stays)?;
+        planner.constraints.home(&self.groups[group].applicant(pod), node)
     }
 }
 

@@ -63,7 +63,7 @@ pub fn boost(
     boosted
 }
 
-/// `None` if the container has no boost, nothing to multiply, or would be restarted to end one.
+/// `None` if the container has no boost, no room for one, or would be restarted to end one.
 fn raise(
     container: &Container,
     base: Result<Wish, Reason>,
@@ -84,5 +84,9 @@ fn raise(
     let below_limit = (container.resources.limits.amounts().cpu)
         .filter(|_| base.limit.rule == LimitRule::Unchanged)
         .map_or(i64::MAX, |limit| (limit - 1).max(1));
-    Some(Wish { target, max_allowed: below_limit, ..base })
+    (Some(below_limit) >= container.resources.requests.amounts().cpu).then_some(Wish {
+        target,
+        max_allowed: below_limit,
+        ..base
+    })
 }

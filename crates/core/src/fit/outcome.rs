@@ -89,9 +89,9 @@ impl Sizing {
         Self { reasons: vec![reason], ..Self::default() }
     }
 
-    /// Whether a quota or a node holds the request back. Either may have more or less room tomorrow.
-    pub(crate) fn lacks_room(&self) -> bool {
-        self.reasons.iter().any(|reason| matches!(reason, Reason::Quota | Reason::Node))
+    /// The quota or node that holds the request back. Either may have more or less room tomorrow.
+    pub(crate) fn lack_of_room(&self) -> Option<Reason> {
+        self.reasons.iter().copied().find(|reason| matches!(reason, Reason::Quota | Reason::Node))
     }
 }
 

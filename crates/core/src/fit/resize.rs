@@ -106,11 +106,15 @@ fn grant_in_place(
     let infeasible = pod.resizing.is_some_and(|it| it.state == ResizeState::Infeasible);
     let surroundings = Surroundings {
         injected: Footprint::default(),
-        ..surroundings.without(if infeasible { spec } else { &pod.spec })
+        ..surroundings.without(if infeasible { spec } else { &pod.spec }).at_home()
     };
     let mut held = Vec::new();
     let mut fit = loop {
         let fit = grant(spec, &wishes, &surroundings);
+        if let Some((index, resource, reason)) = first_starved(spec, &fit) {
+            wishes[index][resource] = Err(reason);
+            continue;
+        }
         let endangered = zip(&spec.containers, &fit.containers).position(|(container, sizings)| {
             sizings.memory.limit.is_some_and(|limit| endangers(container, limit, in_use))
         });
@@ -141,6 +145,17 @@ fn within_class(wish: Wish, class: QosClass) -> Result<Wish, Reason> {
         }),
         _ => Ok(wish),
     }
+}
+
+/// A request that would come down only for lack of room, although the pod holds that room already.
+fn first_starved(spec: &PodSpec, fit: &Fit) -> Option<(usize, Resource, Reason)> {
+    zip(&spec.containers, &fit.containers).enumerate().find_map(|(index, (container, sizings))| {
+        Resource::ALL.into_iter().find_map(|resource| {
+            let (sizing, present) = (&sizings[resource], container.resources.requests.amounts());
+            let lowered = sizing.request? < present[resource]?;
+            Some((index, resource, sizing.lack_of_room().filter(|_| lowered)?))
+        })
+    })
 }
 
 fn endangers(container: &Container, limit: i64, in_use: &MemoryInUse) -> bool {

@@ -118,13 +118,17 @@ impl Problem {
         self.shrink(requests, &FOR_LACK_OF_ROOM, |_| true, |it| self.requests_under(most, it))
     }
 
-    /// If what cannot be changed fills the node already, starving the rest would gain nothing.
+    /// If what cannot be changed fills the node already, starving the rest would gain nothing. A pod
+    /// that would have to lose over half of what it asked for only gives up its growth: it is better
+    /// Pending than starved, and the node's room may be misjudged.
     fn shrink_to_node(&self, requests: Vec<i64>) -> Vec<i64> {
         let fits = |requests: &[i64]| self.requests_under(self.node, requests);
         if fits(&requests) || !fits(&self.each(|slot, _| slot.floor.max(1))) {
             return requests;
         }
-        self.shrink(requests, &FOR_LACK_OF_ROOM, |_| true, fits)
+        let halves = self.each(|slot, index| requests[index].min(slot.submitted) / 2);
+        let stops = if fits(&halves) { &FOR_LACK_OF_ROOM[..] } else { &FOR_LACK_OF_ROOM[..2] };
+        self.shrink(requests, stops, |_| true, fits)
     }
 
     /// Lowers the requests whose limits follow them, until those limits fit the pod's maximum.

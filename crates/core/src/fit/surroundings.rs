@@ -12,6 +12,8 @@ pub struct Surroundings {
     pub missing: u32,
     /// The room on the nodes that the pod may run on. `None` if no node is known at all.
     pub nodes: Option<Vec<Room>>,
+    /// The room on the node that it runs on, which a resize can use even if no new pod may go there.
+    pub home: Option<Room>,
     /// What containers that are added after admission will take.
     pub injected: Footprint,
 }
@@ -25,6 +27,8 @@ pub enum Obstacle {
     Quota(String),
     #[error("no node would take it")]
     Node,
+    #[error("no node has room for it beside its siblings (see --largest-node)")]
+    Siblings,
 }
 
 impl Surroundings {
@@ -32,6 +36,12 @@ impl Surroundings {
     pub fn without(&self, pod: &PodSpec) -> Self {
         let quotas = self.quotas.iter().map(|quota| quota.clone().without(pod));
         Self { quotas: quotas.collect(), nodes: self.nodes.clone(), ..*self }
+    }
+
+    /// For a pod that stays where it is.
+    pub(crate) fn at_home(mut self) -> Self {
+        self.nodes.iter_mut().for_each(|nodes| nodes.extend(self.home));
+        self
     }
 
     pub(crate) fn with_any_room(&self) -> Self {

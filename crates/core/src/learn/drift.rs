@@ -33,3 +33,39 @@ pub fn only_drifts<'a>(
     published.containers.len() == new.containers.len()
         && zip(&published.containers, &new.containers).all(alike)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Amounts, ContainerState, Quantities};
+
+    fn advice([lower, target, upper]: [i64; 3]) -> Recommendation {
+        let cpu = |millicores| Amounts { cpu: Some(millicores), memory: None };
+        let entry = ContainerRecommendation {
+            name: String::new(),
+            target: cpu(target),
+            lower_bound: cpu(lower),
+            upper_bound: cpu(upper),
+            uncapped_target: cpu(target),
+        };
+        Recommendation { containers: vec![entry] }
+    }
+
+    #[test]
+    fn only_a_small_move_of_the_bounds_that_passes_no_pod_can_wait() {
+        let requests = Quantities { cpu: Some(Resource::Cpu.quantity(950)), memory: None };
+        let container = ContainerState { requests, ..ContainerState::default() };
+        let pod = Pod { containers: vec![container].into(), ..Pod::default() };
+        for (new, waits) in [
+            ([100, 500, 1000], true),
+            ([110, 500, 951], true),
+            ([111, 500, 1000], false),
+            ([100, 501, 1000], false),
+            ([100, 500, 949], false),
+        ] {
+            let drifts = only_drifts(&advice([100, 500, 1000]), &advice(new), [&pod].into_iter());
+            assert_eq!(drifts, waits, "{new:?}");
+        }
+        assert!(!only_drifts(Recommendation::NONE, &advice([1, 1, 1]), [].into_iter()));
+    }
+}

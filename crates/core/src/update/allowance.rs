@@ -32,6 +32,8 @@ pub enum Refusal {
     TooFewReplicas { live: u32, least: u32 },
     #[error("as many of its controller's pods are down as the eviction tolerance allows")]
     Tolerance,
+    #[error("an eviction counts as a failure, and its Job's backoffLimit allows no more")]
+    NoRetries,
 }
 
 /// What is left, within one pass, of the disruption that a controller's pods may suffer.
@@ -41,13 +43,33 @@ pub struct Allowance {
     tolerated: u32,
     disturbed: u32,
     lost: u32,
+    retries: Option<u32>,
 }
 
 impl Allowance {
     /// `tolerance` is the fraction of the desired pods that may be down.
     pub fn new(headcount: Headcount, tolerance: f64) -> Self {
         let tolerated = (f64::from(headcount.desired) * tolerance) as u32;
-        Self { headcount, tolerated, disturbed: 0, lost: 0 }
+        Self { headcount, tolerated, disturbed: 0, lost: 0, retries: None }
+    }
+
+    /// For a controller that gives up once it has lost more than so many pods.
+    pub fn with_retries(self, retries: Option<u32>) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// How many of the desired pods may be down.
+    pub fn tolerated(&self) -> u32 {
+        self.tolerated
+    }
+
+    /// Whether the controller would replace one more pod.
+    pub fn check_retry(&self) -> Result<(), Refusal> {
+        if self.retries == Some(0) { Err(Refusal::NoRetries) } else { Ok(()) }
+    }
+
+    pub fn spend_retry(&mut self) {
+        self.retries = self.retries.map(|left| left.saturating_sub(1));
     }
 
     /// Whether there is room for one more step.

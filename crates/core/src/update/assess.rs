@@ -13,7 +13,7 @@ use crate::{
 /// A quota or node frees a little room all the time. Less than this fraction is not worth taking.
 const LEAST_GAIN_IN_ROOM: f64 = 0.1;
 /// A crash loop's longest back-off, and then some.
-const RESCUE_PERIOD: SignedDuration = SignedDuration::from_mins(15);
+pub(super) const RESCUE_PERIOD: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct UpdateSettings {
@@ -162,7 +162,8 @@ fn settle_for_the_room(
 ) -> bool {
     let mut squeezed = false;
     for (container, sizings) in zip(&spec.containers, &replacement.containers) {
-        for resource in Resource::ALL.into_iter().filter(|&each| sizings[each].lacks_room()) {
+        let lacks_room = |&each: &Resource| sizings[each].lack_of_room().is_some();
+        for resource in Resource::ALL.into_iter().filter(lacks_room) {
             let present =
                 pod.container(&container.name).and_then(|it| it.requests.amounts()[resource]);
             let entry = capped.containers.iter_mut().find(|entry| entry.name == container.name);

@@ -174,13 +174,16 @@ impl Breaker {
         sizes.truncate(MOST_SIZES);
         let killed_lately =
             |pod: &Pod| pod.last_kill().is_some_and(|at| now.duration_since(at) < PROBATION);
+        // Pods that are down may be the last batch's own failures, which excuse nothing.
+        let were_crashing = self.trial.as_ref().is_none_or(|last| last.were_crashing)
+            && replaced.iter().all(|pod| pod.is_down(now) || killed_lately(pod));
         self.trial = Some(Trial {
             began: now,
             newest,
             newest_ids: of_that_second.map(|member| member.id().to_owned()).collect(),
             replaced: replaced.len() as u32,
             sizes,
-            were_crashing: replaced.iter().any(|pod| pod.is_down(now) || killed_lately(pod)),
+            were_crashing,
             failed: false,
         });
     }

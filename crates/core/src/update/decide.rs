@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Assessment, Gate, Hold, NoSurge, Step, Trigger, UpdateSettings, assess};
+use super::{
+    Assessment, Gate, Hold, NoSurge, Step, Trigger, UpdateSettings, assess, assess::RESCUE_PERIOD,
+};
 use crate::{
-    Autoscaler, Pod, Recommendation,
+    Autoscaler, Pod, Recommendation, Resource,
     fit::{MemoryInUse, Surroundings},
 };
 
@@ -34,6 +36,10 @@ pub struct WorkloadState {
     pub rolling_out: bool,
     /// Whether a replacement is created while the old pod still counts against quotas.
     pub replaces_at_once: bool,
+    /// Whether its controller creates pods only in order, and waits for one now.
+    pub awaits_a_pod: bool,
+    /// Whether some pod finds no node.
+    pub lacks_a_node: bool,
     pub no_surge: Option<NoSurge>,
     pub gate: Gate,
 }
@@ -69,8 +75,13 @@ impl Decision {
 
 impl Case<'_> {
     /// Compares the pod with its replacement, which has the pod's part of each quota to itself.
+    /// A pod that may be resized has its own node besides.
     pub fn assess(&self) -> Assessment {
-        self.assess_within(&self.surroundings.without(&self.pod.spec))
+        let surroundings = self.surroundings.without(&self.pod.spec);
+        match self.autoscaler.mode.resizes_in_place() {
+            true => self.assess_within(&surroundings.at_home()),
+            false => self.assess_within(&surroundings),
+        }
     }
 
     /// `None` if the pod is as it should be.
@@ -101,8 +112,22 @@ impl Case<'_> {
             .or_else(|| self.resize_injected(workload, in_use))
             .or_else(|| self.withdraw(workload))?;
         let hold = (self.autoscaler.learns_until(self.now).map(Hold::Learning))
-            .or(workload.scaling.then_some(Hold::Scaling));
+            .or(workload.scaling.then_some(Hold::Scaling))
+            .or(self.lowers_a_deadly_limit(assessment).then_some(Hold::LimitBelowKill));
         Some(hold.map(|hold| Decision::new(decision.trigger, Err(hold))).unwrap_or(decision))
+    }
+
+    /// A limit policy can give a larger request a smaller limit, until the kill has been counted.
+    fn lowers_a_deadly_limit(&self, assessment: &Assessment) -> bool {
+        let mut sizings = assessment.replacement.each(&self.pod.submitted);
+        sizings.any(|(name, resource, sizing)| {
+            self.pod.container(name).filter(|_| resource == Resource::Memory).is_some_and(|it| {
+                let killed_at = self.pod.unanswered_kill(it).and_then(|kill| kill.finished_at);
+                killed_at.is_some_and(|time| self.now.duration_since(time) < RESCUE_PERIOD)
+                    && sizing.request > it.requests.amounts().memory
+                    && sizing.limit.is_some_and(|limit| Some(limit) < it.limits.amounts().memory)
+            })
+        })
     }
 
     pub(super) fn assess_within(&self, surroundings: &Surroundings) -> Assessment {

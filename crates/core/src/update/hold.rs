@@ -24,8 +24,12 @@ pub enum Hold {
     Allowance(#[from] Refusal),
     #[error("its replacement could not run: {0}")]
     Unfit(#[from] Obstacle),
-    #[error("a ResourceQuota or the nodes would leave its replacement with less than it has")]
+    #[error("a ResourceQuota or the nodes would leave its replacement no better off")]
     NoRoom,
+    #[error("it would get a lower memory limit than it was just killed at")]
+    LimitBelowKill,
+    #[error("its StatefulSet creates no pod while another is unready")]
+    OutOfTurn,
     #[error("the last replacements have yet to prove themselves")]
     Awaiting,
     #[error(transparent)]
@@ -45,7 +49,9 @@ pub enum Hold {
 pub enum NoSurge {
     #[error("a surge rollout needs a Deployment")]
     Kind,
-    #[error("the Deployment's strategy would stop a pod before its replacement is ready")]
+    #[error(
+        "the Deployment's strategy would stop too many pods before their replacements are ready"
+    )]
     Strategy,
     #[error("the Deployment is paused")]
     Paused,
@@ -62,8 +68,11 @@ impl Hold {
             Self::OutsideWindows => "OutsideMaintenanceWindow",
             Self::EvictionRequirements => "EvictionRequirementsUnmet",
             Self::Allowance(Refusal::Tolerance) => "EvictionToleranceReached",
+            Self::Allowance(Refusal::NoRetries) => "JobOutOfRetries",
             Self::Allowance(_) => "TooFewReplicas",
             Self::Unfit(_) | Self::NoRoom => "NoRoomForReplacement",
+            Self::LimitBelowKill => "LimitBelowKill",
+            Self::OutOfTurn => "StatefulSetUnready",
             Self::Awaiting => "AwaitingReplacements",
             Self::Paused(Pause { fault, .. }) => Fault::reason(*fault),
             Self::NoSurge(_) => "SurgeUnavailable",

@@ -170,7 +170,8 @@ impl Case<'_> {
         }
         let cost = match self.cost_of_losing_it() {
             cost if restarts => cost,
-            _ if unbudgeted => Cost::Nothing,
+            // The boost may hold the very room that the missing pods wait for.
+            _ if unbudgeted || (ends_a_boost && workload.lacks_a_node) => Cost::Nothing,
             Cost::Nothing => Cost::Nothing,
             cost if lowers && !ends_a_boost => cost,
             _ => Cost::Growth,

@@ -14,6 +14,9 @@ impl Case<'_> {
         }
         workload.gate.admit(down)?;
         self.may_restart(workload)?;
+        if workload.awaits_a_pod && !down {
+            return Err(Hold::OutOfTurn);
+        }
         self.check_room(assessment, workload)?;
         if self.surges() {
             workload.no_surge.map_or(Ok(()), Err)?;
@@ -31,15 +34,16 @@ impl Case<'_> {
     fn check_room(&self, assessment: &Assessment, workload: &WorkloadState) -> Result<(), Hold> {
         let submitted = self.surroundings.limit_ranges.with_defaults(&self.pod.submitted);
         let replacement = |assessment: &Assessment| assessment.replacement.applied_to(&submitted);
-        self.surroundings.without(&self.pod.spec).check(&replacement(assessment))?;
-        let mut worse = assessment.squeezed;
+        let no_gain = |assessment: &Assessment| assessment.squeezed || assessment.trigger.is_none();
+        let afterwards = self.surroundings.without(&self.pod.spec);
+        let elsewhere = afterwards.home.map(|_| self.assess_within(&afterwards));
+        let assessment = elsewhere.as_ref().unwrap_or(assessment);
+        afterwards.check(&replacement(assessment))?;
+        let mut worse = no_gain(assessment);
         if !self.surroundings.quotas.is_empty() && (workload.replaces_at_once || self.surges()) {
             let beside_the_old = self.assess_within(self.surroundings);
             match self.surroundings.check(&replacement(&beside_the_old)) {
-                Ok(()) if self.surges() => {
-                    worse |= beside_the_old.squeezed || beside_the_old.trigger.is_none();
-                }
-                Ok(()) => worse |= beside_the_old.squeezed,
+                Ok(()) => worse |= no_gain(&beside_the_old),
                 Err(obstacle) if self.surges() => return Err(obstacle.into()),
                 // It is refused until the old pod has gone, and then has that pod's room.
                 Err(_) => {}

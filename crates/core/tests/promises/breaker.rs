@@ -130,3 +130,23 @@ fn replacements_may_crash_where_the_old_pods_did() {
     let gates: Vec<Gate> = (0..3).map(|_| workload.pass(1, Some(Fault::Crashing))).collect();
     assert_eq!((gates, workload.evictions), (vec![Gate::Open; 3], vec![0, 1]));
 }
+
+#[test]
+fn one_pod_that_was_down_does_not_excuse_the_crashes_of_a_batch() {
+    let mut workload = Workload::new(4);
+    workload.pods[0].2.containers[0].failing = true;
+    (0..3).for_each(|_| drop(workload.pass(2, Some(Fault::Crashing))));
+    assert_eq!(workload.evictions, [0, 0]);
+}
+
+#[test]
+fn replacing_a_failed_replacement_does_not_clear_the_record() {
+    let (mut down, now) = (pod(WANTED), Timestamp::UNIX_EPOCH);
+    down.containers[0].failing = true;
+    let mut breaker = Breaker::default();
+    breaker.begin_trial(&[], &[&pod(100)], now);
+    breaker.begin_trial(&[], &[&down], now);
+    let member = Member { uid: "new", created_at: now, pod: &down, picked: false };
+    let gate = breaker.review(&[member], Some(1), &SETTINGS, now);
+    assert!(matches!(gate, Gate::DownOnly(Hold::Paused(it)) if it.fault == Fault::Crashing));
+}
