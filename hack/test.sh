@@ -10,6 +10,7 @@ readonly ROOT LIB=$ROOT/hack/lib
   source "$LIB/cgroups.sh"
   source "$LIB/node-requirements.sh"
   source "$LIB/programs.sh"
+  source "$LIB/python.sh"
   source "$LIB/rust-toolchain.sh"
 }
 
@@ -28,6 +29,8 @@ cd "$ROOT"
 require_rust_linters
 control_plane_programs >/dev/null
 shellcheck=$(program_path shellcheck)
+ruff=$(python_linter_path ruff)
+mypy=$(python_linter_path mypy)
 helm=$(program_path helm)
 helm3=$(hack/program.sh helm3)
 for program in prometheus promtool; do
@@ -44,6 +47,9 @@ mapfile -t scripts < <(find hack -name '*.sh' | sort)
 check cargo fmt --all --check
 check cargo clippy --locked --workspace --all-targets -- -D warnings
 check "$shellcheck" .ci/run "${scripts[@]}"
+check "$ruff" format --no-cache --check hack/bench
+check "$ruff" check --no-cache hack/bench
+check "$mypy" --config-file hack/bench/pyproject.toml --cache-dir "$CARGO_TARGET_DIR/mypy" hack/bench
 check "$helm" lint --strict charts/plimsoll
 check "$helm3" lint --strict charts/plimsoll
 check cargo build --locked --workspace --bins

@@ -1,0 +1,1 @@
+"""An API server for more objects than a real one holds on a small machine."""
