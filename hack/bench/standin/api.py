@@ -63,9 +63,12 @@ class _Requests(Handler):
             if url.path == "/apis/metrics.k8s.io":
                 return self.reply(200, b'{"kind":"APIGroup","name":"metrics.k8s.io"}')
             match, query = _PATH.fullmatch(url.path), dict(parse_qsl(url.query))
-            if not match or "labelSelector" in query or ";as=" in self.headers.get("Accept", ""):
-                raise NotImplementedError("discovery, label selectors and partial objects")
+            if not match:
+                raise NotImplementedError("discovery")
             target = Target(*match.groups(""))
+            narrowed = "labelSelector" in query or ";as=" in self.headers.get("Accept", "")
+            if narrowed and self.api.store.collections[target.plural].entries:
+                raise NotImplementedError("label selectors and partial objects")
             if target.subresource not in ("", "status"):
                 raise NotImplementedError("that subresource")
             if self.command != "GET":
