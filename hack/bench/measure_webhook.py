@@ -62,10 +62,14 @@ def admission_review(pod: Json) -> Json:
         {**c, "resources": {"requests": resources(c["name"], 0.5), "limits": resources(c["name"])}}
         for c in spec["containers"]
     ]
+    kind = {"group": "", "version": "v1", "kind": "Pod"}
+    resource = {"group": "", "version": "v1", "resource": "pods"}
     request = {
         "uid": str(uuid.uuid4()),
-        "kind": {"group": "", "version": "v1", "kind": "Pod"},
-        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "kind": kind,
+        "resource": resource,
+        "requestKind": kind,
+        "requestResource": resource,
         "namespace": meta["namespace"],
         "operation": "CREATE",
         "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"},
