@@ -42,8 +42,19 @@ pub struct Component {
 impl Component {
     /// Starts `plimsoll-<name>` with `home` as its `$NAMESPACE`, and does not wait for it.
     pub fn spawn(name: &str, kubeconfig: &Path, home: &str, flags: &[String]) -> Self {
+        Self::spawn_command(Self::command(name), name, kubeconfig, home, flags)
+    }
+
+    /// The same for any program that plays the part of that component.
+    pub fn spawn_command(
+        mut command: Command,
+        name: &str,
+        kubeconfig: &Path,
+        home: &str,
+        flags: &[String],
+    ) -> Self {
         let (log, address) = (NamedTempFile::new().unwrap(), format!("127.0.0.1:{}", free_port()));
-        let child = Self::command(name)
+        let child = command
             .args([
                 format!("--kubeconfig={}", kubeconfig.display()),
                 format!("--address={address}"),

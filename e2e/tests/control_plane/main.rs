@@ -5,6 +5,7 @@
 mod adaptive;
 mod admission;
 mod bad_input;
+mod burst;
 mod certificates;
 mod checkpoints;
 mod command_line;
@@ -27,5 +28,6 @@ mod room;
 mod rules;
 mod targets;
 mod updater;
+mod upstream;
 mod valid_anywhere;
 mod valid_pods;

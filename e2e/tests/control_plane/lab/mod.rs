@@ -7,6 +7,7 @@ mod metrics_api;
 pub mod objects;
 pub mod proxy;
 mod space;
+pub mod upstream;
 mod webhook;
 
 use std::sync::LazyLock;

@@ -24,22 +24,27 @@ impl<'a> Webhook<'a> {
 
     pub fn spawn(space: &'a Space<'a>, extra: &[&str]) -> Self {
         let port = free_port();
+        let mut flags = Self::serving_flags(space, port);
+        flags.push("--bind-address=127.0.0.1".to_owned());
+        flags.push(format!("--webhook-config-name={}", space.name));
+        flags.extend(extra.iter().map(ToString::to_string));
+        let process = Self::spawn_process(space, &flags);
+        Self { space, flags, port, process }
+    }
+
+    /// Those that the Vertical Pod Autoscaler's webhook takes too.
+    pub(super) fn serving_flags(space: &Space<'_>, port: u16) -> Vec<String> {
         let file =
             |flag: &str, name: &str| format!("--{flag}={}", space.lab.cluster.path(name).display());
-        let mut flags = vec![
-            "--bind-address=127.0.0.1".to_owned(),
+        vec![
             "--register-by-url".to_owned(),
             "--webhook-address=https://127.0.0.1".to_owned(),
             format!("--port={port}"),
             format!("--webhook-port={port}"),
-            format!("--webhook-config-name={}", space.name),
             file("tls-cert-file", "pki/localhost.crt"),
             file("tls-private-key", "pki/localhost.key"),
             file("client-ca-file", "pki/ca.crt"),
-        ];
-        flags.extend(extra.iter().map(ToString::to_string));
-        let process = Self::spawn_process(space, &flags);
-        Self { space, flags, port, process }
+        ]
     }
 
     fn spawn_process(space: &Space<'_>, flags: &[String]) -> Component {
