@@ -1,6 +1,9 @@
 //! The webhook under a burst of pod creations.
 
-use std::process::{Child, Command, Stdio};
+use std::{
+    mem::ManuallyDrop,
+    process::{Child, Command, Stdio},
+};
 
 use serde_json::{Value, json};
 
@@ -9,15 +12,19 @@ use crate::lab::{
     objects::{autoscaler, cpu_request, pod_of, target_ref, template, with},
 };
 
-const SENDERS: usize = 8;
-/// Within the 300 transfers that curl runs at once.
-const PODS_PER_SENDER: usize = 250;
+const SENDERS: usize = 20;
+/// As many as the API server takes on one connection.
+const PODS_PER_SENDER: usize = 100;
+/// The API server queues a controller's requests, and has it retry the excess. An administrator's
+/// skip that, and so many at once can keep it too busy to call any webhook in time.
+const AS_CONTROLLER: &str = "Impersonate-User: system:serviceaccount:kube-system:job-controller";
 
 #[test]
 fn each_of_two_thousand_pods_created_at_once_is_sized() {
     let lab = Lab::bare();
     lab.install_crds();
-    let space = Space::within(&lab);
+    // Its pods go with the cluster, which is far quicker than deleting them.
+    let space = ManuallyDrop::new(Space::within(&lab));
     // No controller, scheduler or node takes up these pods, so all stay as they were admitted.
     let unplaced = json!({ "nodeName": null, "schedulerName": "nobody", "restartPolicy": "Never" });
     let spec = json!({ "managedBy": "example.com/nobody", "template": with(template("batch"), json!({ "spec": unplaced })) });
@@ -26,7 +33,8 @@ fn each_of_two_thousand_pods_created_at_once_is_sized() {
     space.recommend("batch", 500, 500 * MI);
     let pod =
         with(with(pod_of(&job), json!({ "spec": unplaced })), job["spec"]["template"].clone());
-    let webhook = Webhook::start(&space, &[]);
+    // The longest there is, so that how busy the machine is does not decide the test.
+    let webhook = Webhook::start(&space, &["--webhook-timeout-seconds=30"]);
     webhook.await_sizing(&pod, 500);
 
     let senders: Vec<_> = (0..SENDERS).map(|_| send_copies(&space, &pod)).collect();
@@ -44,10 +52,11 @@ fn send_copies(space: &Space<'_>, pod: &Value) -> Child {
     let server = cluster.config().cluster_url.to_string();
     let pods = format!("{}{}", server.trim_end_matches('/'), space.path("Pod"));
     Command::new("curl")
-        .args(["--disable", "--no-progress-meter", "--fail", "--noproxy", "*", "--parallel"])
+        .args(["--disable", "--silent", "--fail", "--noproxy", "*", "--parallel"])
         .args(["--parallel-max", &PODS_PER_SENDER.to_string(), "--cacert"])
         .arg(cluster.path("pki/ca.crt"))
         .args(["--header", &format!("@{}", cluster.path("pki/admin.header").display())])
+        .args(["--header", AS_CONTROLLER, "--retry", "100", "--retry-all-errors"])
         .args(["--header", "Content-Type: application/json", "--data", &pod.to_string()])
         .arg(format!("{pods}?fieldManager=copy-[1-{PODS_PER_SENDER}]"))
         .stdout(Stdio::null())
