@@ -52,7 +52,15 @@ fn send_copies(space: &Space<'_>, pod: &Value) -> Child {
     let server = cluster.config().cluster_url.to_string();
     let pods = format!("{}{}", server.trim_end_matches('/'), space.path("Pod"));
     Command::new("curl")
-        .args(["--disable", "--silent", "--fail", "--noproxy", "*", "--parallel"])
+        .args([
+            "--disable",
+            "--silent",
+            "--no-progress-meter",
+            "--fail",
+            "--noproxy",
+            "*",
+            "--parallel",
+        ])
         .args(["--parallel-max", &PODS_PER_SENDER.to_string(), "--cacert"])
         .arg(cluster.path("pki/ca.crt"))
         .args(["--header", &format!("@{}", cluster.path("pki/admin.header").display())])
