@@ -1,5 +1,7 @@
 //! The admission webhook: sizes pods as they are created, and validates autoscalers.
 
+mod additions;
+mod endpoint;
 mod flags;
 mod metrics;
 mod patch;
@@ -13,27 +15,25 @@ mod tls;
 mod vectors;
 mod webhook;
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{convert::Infallible, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum_server::Handle;
+use axum::{ServiceExt, body::Body, http::Request};
+use axum_server::{Handle, accept::NoDelayAcceptor};
 use plimsoll_cluster::{Process, cache::Watches, listen};
-use tokio::runtime::Builder;
 
+use endpoint::Endpoint;
 use flags::Flags;
+use metrics::Metrics;
 use presence::Presence;
 use tls::Tls;
 use webhook::Webhook;
 
 /// For the requests that are under way when the process is told to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// A review takes microseconds, and each thread costs memory.
-const THREADS: usize = 2;
 
 fn main() -> ExitCode {
-    let mut runtime = Builder::new_multi_thread();
-    runtime.worker_threads(THREADS);
-    plimsoll_cluster::main(runtime, run)
+    plimsoll_cluster::main(run)
 }
 
 async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
@@ -44,15 +44,22 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     let listener =
         listen(&address).await.with_context(|| format!("--port: cannot listen on {address}"))?;
     let watches = Watches::new(&process);
-    let webhook = Webhook::start(&flags, &process, &watches)?;
+    let webhook = Webhook::start(&flags, &process, &watches);
+    let punctuality = Arc::clone(&webhook.punctuality);
+    let endpoint = Arc::new(Endpoint::new(webhook, Metrics::new(&process.registry)?));
 
-    let handle = Handle::new();
+    let (handle, served) = (Handle::new(), Arc::clone(&endpoint));
+    let service = tower::service_fn(move |request: Request<_>| {
+        let endpoint = Arc::clone(&served);
+        async move { Ok::<_, Infallible>(endpoint.serve(request.map(Body::new)).await) }
+    });
     let server = axum_server::from_tcp_rustls(listener.into_std()?, tls.server_config())?
+        .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
         .handle(handle.clone());
-    let mut server = tokio::spawn(server.serve(webhook.routes().into_make_service()));
+    let mut server = tokio::spawn(server.serve(service.into_make_service()));
     let present = async {
         watches.synced().await;
-        let mut presence = Presence::new(&flags, &process, tls, Arc::clone(&webhook.punctuality));
+        let mut presence = Presence::new(&flags, &process, tls, punctuality);
         presence.announce().await;
         process.set_ready(true);
         presence.keep_up().await;
@@ -63,7 +70,7 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     }
 
     process.set_ready(false);
-    webhook.stop_keeping_connections();
+    endpoint.stop_keeping_connections();
     tokio::time::sleep(flags.shutdown_delay).await;
     handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
     Ok(server.await??)

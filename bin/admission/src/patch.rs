@@ -1,23 +1,19 @@
 //! The JSON patch that sizes a pod, and the annotations that say what it did.
 
-use std::iter::zip;
+use std::{borrow::Cow, iter::zip};
 
-use json_patch::{AddOperation, PatchOperation, jsonptr::PointerBuf};
-use plimsoll_api::{
-    Labels,
-    pod::{self, PodObject, ResourceParents},
-};
+use plimsoll_api::pod::{self, PodObject, ResourceParents};
 use plimsoll_core::{
     Autoscaler, PerResource, PodSpec, Recommendation, Resource, Role, Sidecars,
     fit::{Boosted, Fit, Reason, Sizing, Surroundings, boost, fit},
 };
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+
+use crate::additions::{Additions, Empty, escaped};
 
 /// The API server refuses a pod whose annotations come to more than this.
 const MOST_ANNOTATION_BYTES: usize = 256 << 10;
 
-type Annotations = Vec<(String, String)>;
+type Annotations = Vec<(Cow<'static, str>, String)>;
 
 /// What a pod is sized by.
 pub(crate) struct Order<'a> {
@@ -28,20 +24,25 @@ pub(crate) struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// `json` is the text that `pod` was parsed from.
-    pub(crate) fn patch(&self, pod: &PodObject, json: &RawValue) -> Vec<PatchOperation> {
+    /// `fits_in` says whether the pod's own annotations come to no more than so many bytes.
+    pub(crate) fn patch(&self, pod: &PodObject, fits_in: impl FnOnce(usize) -> bool) -> Additions {
         let spec = pod.spec();
         let base = fit(&spec, self.recommendation, self.autoscaler, self.surroundings);
         let boosted = boost(&spec, &base, self.autoscaler, self.most_boost, self.surroundings);
         let annotations = self.annotations(pod, &spec, &boosted);
+        let added = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
         // Only its annotation would ever end a boost.
-        if !has_room_for(&annotations, json) {
-            return set_all_resources(pod, &base).collect();
+        if !MOST_ANNOTATION_BYTES.checked_sub(added).is_some_and(fits_in) {
+            return set_all_resources(pod, &base);
         }
-        let parent = (!pod.has_annotations()).then(|| add(["metadata", "annotations"], json!({})));
-        let each = (annotations.into_iter())
-            .map(|(key, value)| add(["metadata", "annotations", &key], value.into()));
-        set_all_resources(pod, &boosted.fit).chain(parent).chain(each).collect()
+        let mut patch = set_all_resources(pod, &boosted.fit);
+        if !pod.has_annotations() {
+            patch.add(format_args!("/metadata/annotations"), Empty {});
+        }
+        for (key, value) in annotations {
+            patch.add(format_args!("/metadata/annotations/{}", escaped(&key)), value);
+        }
+        patch
     }
 
     fn annotations(&self, pod: &PodObject, spec: &PodSpec, boosted: &Boosted) -> Annotations {
@@ -68,7 +69,8 @@ impl Order<'_> {
             annotations.push((pod::ORIGINAL_RESOURCES.into(), pod::original_resources(spec)));
         }
         let raised = boosted.containers.iter().filter_map(|name| spec.container(name));
-        annotations.extend(raised.map(pod::boost_annotation));
+        annotations
+            .extend(raised.map(pod::boost_annotation).map(|(key, value)| (key.into(), value)));
         annotations
     }
 }
@@ -77,23 +79,17 @@ fn is_sized(sizings: &PerResource<Sizing>) -> bool {
     Resource::ALL.iter().any(|&resource| sizings[resource].request.is_some())
 }
 
-fn set_all_resources(pod: &PodObject, fit: &Fit) -> impl Iterator<Item = PatchOperation> {
+fn set_all_resources(pod: &PodObject, fit: &Fit) -> Additions {
+    let mut patch = Additions::default();
     let sized = zip(&fit.containers, pod.resource_parents()).filter(|(it, _)| is_sized(it));
-    sized.flat_map(|(sizings, parents)| set_resources(sizings, parents))
+    sized.for_each(|(sizings, parents)| set_resources(&mut patch, sizings, parents));
+    patch
 }
 
-pub(crate) fn add<'a>(path: impl IntoIterator<Item = &'a str>, value: Value) -> PatchOperation {
-    PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value })
-}
-
-fn set_resources(sizings: &PerResource<Sizing>, parents: ResourceParents) -> Vec<PatchOperation> {
-    let index = parents.index.to_string();
-    let at = |tail: &[&str], value| {
-        add(["spec", parents.list, &index, "resources"].iter().chain(tail).copied(), value)
-    };
-    let mut patch = Vec::new();
+fn set_resources(patch: &mut Additions, sizings: &PerResource<Sizing>, parents: ResourceParents) {
+    let at = format!("/spec/{}/{}/resources", parents.list, parents.index);
     if !parents.resources {
-        patch.push(at(&[], json!({})));
+        patch.add(format_args!("{at}"), Empty {});
     }
     let requests = PerResource::from_fn(|resource| sizings[resource].request);
     let limits = PerResource::from_fn(|resource| sizings[resource].limit);
@@ -101,17 +97,17 @@ fn set_resources(sizings: &PerResource<Sizing>, parents: ResourceParents) -> Vec
         [("requests", parents.requests, requests), ("limits", parents.limits, limits)]
     {
         if !exists && amounts.present().next().is_some() {
-            patch.push(at(&[side], json!({})));
+            patch.add(format_args!("{at}/{side}"), Empty {});
         }
         for (resource, amount) in amounts.present() {
-            patch.push(at(&[side, resource.name()], resource.quantity(amount).to_string().into()));
+            let quantity = resource.quantity(amount);
+            patch.add(format_args!("{at}/{side}/{}", resource.name()), format_args!("{quantity}"));
         }
     }
-    patch
 }
 
 /// The caps, then remarks on limits, then the values set. Tools match on these words.
-fn notes(sizings: &PerResource<Sizing>) -> Vec<String> {
+fn notes(sizings: &PerResource<Sizing>) -> Vec<Cow<'static, str>> {
     let each = || Resource::ALL.into_iter().map(|resource| (resource, &sizings[resource]));
     let caps = each().flat_map(|(resource, sizing)| {
         sizing
@@ -126,13 +122,14 @@ fn notes(sizings: &PerResource<Sizing>) -> Vec<String> {
             sizing.reasons.iter().rev().find_map(|&reason| remark(reason))?
         ))
     });
-    let requests = each()
-        .filter(|(_, sizing)| sizing.request.is_some())
-        .map(|(resource, _)| format!("{resource} request"));
-    let limits = each()
-        .filter(|(_, sizing)| sizing.limit.is_some())
-        .map(|(resource, _)| format!("{resource} limit"));
-    caps.chain(remarks).chain(requests).chain(limits).collect()
+    let PerResource { cpu, memory } = sizings;
+    let values = [
+        cpu.request.and(Some("cpu request")),
+        memory.request.and(Some("memory request")),
+        cpu.limit.and(Some("cpu limit")),
+        memory.limit.and(Some("memory limit")),
+    ];
+    caps.chain(remarks).map(Cow::from).chain(values.into_iter().flatten().map(Cow::from)).collect()
 }
 
 fn cap(reason: Reason) -> Option<&'static str> {
@@ -165,25 +162,4 @@ fn remark(reason: Reason) -> Option<&'static str> {
         Reason::NothingValid => Some("left as submitted since no other value is valid"),
         _ => None,
     }
-}
-
-fn has_room_for(annotations: &Annotations, pod: &RawValue) -> bool {
-    #[derive(Deserialize)]
-    struct Pod {
-        metadata: Metadata,
-    }
-
-    #[derive(Deserialize)]
-    struct Metadata {
-        annotations: Option<Labels>,
-    }
-
-    let added: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-    // Annotations are part of the pod's JSON, so an ordinary pod need not have them counted.
-    added + pod.get().len() <= MOST_ANNOTATION_BYTES
-        || serde_json::from_str::<Pod>(pod.get()).is_ok_and(|pod| {
-            let present = pod.metadata.annotations.into_iter().flatten();
-            added + present.map(|(key, value)| key.len() + value.len()).sum::<usize>()
-                <= MOST_ANNOTATION_BYTES
-        })
 }

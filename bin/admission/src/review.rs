@@ -1,31 +1,41 @@
-//! The `admission.k8s.io/v1` protocol. The object under review is left unparsed until it is wanted.
+//! The `admission.k8s.io/v1` protocol.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use json_patch::PatchOperation;
-use plimsoll_api::autoscaler::{Invalid, Kind};
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use plimsoll_api::{
+    Labels,
+    autoscaler::{Invalid, Kind},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::metrics::Subject;
+use crate::{additions::Additions, metrics::Subject};
+
+/// The bytes of an answer, but for its patch.
+const ENVELOPE: usize = 256;
 
 #[derive(Deserialize)]
 struct Review<R> {
     request: R,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Request<'a> {
+/// With the objects under review read as `O`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request<O> {
+    #[serde(default)]
     pub(crate) uid: String,
+    #[serde(default)]
     pub(crate) namespace: String,
+    #[serde(default)]
     name: String,
+    #[serde(default)]
     operation: String,
+    #[serde(default)]
     resource: GroupResource,
+    #[serde(default)]
     sub_resource: String,
-    #[serde(borrow)]
-    pub(crate) object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub(crate) old_object: Option<&'a RawValue>,
+    pub(crate) object: Option<O>,
+    pub(crate) old_object: Option<O>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,20 +45,12 @@ struct GroupResource {
     resource: String,
 }
 
-impl<'a> Request<'a> {
-    /// The error is the request's UID if that at least can be read, since an answer needs it.
-    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Uid {
-            uid: String,
-        }
-
-        let uid = |_| {
-            serde_json::from_slice::<Review<Uid>>(body)
-                .map(|review| review.request.uid)
-                .unwrap_or_default()
-        };
-        serde_json::from_slice::<Review<Self>>(body).map(|review| review.request).map_err(uid)
+impl<O> Request<O> {
+    pub(crate) fn parse<'a>(body: &'a str) -> Option<Self>
+    where
+        O: Deserialize<'a>,
+    {
+        serde_json::from_str::<Review<Self>>(body).ok().map(|review| review.request)
     }
 
     /// What is to be reviewed, whatever else the webhook may have been registered for.
@@ -73,29 +75,83 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Even a review that cannot be read has to be answered under its UID.
+pub(crate) fn uid_of(body: &str) -> String {
+    #[derive(Deserialize)]
+    struct Uid {
+        uid: String,
+    }
+
+    serde_json::from_str::<Review<Uid>>(body).map(|review| review.request.uid).unwrap_or_default()
+}
+
+/// Whether the keys and values of the object's annotations come to no more than `bytes`.
+pub(crate) fn annotations_fit_in(body: &str, bytes: usize) -> bool {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+
+    #[derive(Deserialize)]
+    struct Metadata {
+        annotations: Option<Labels>,
+    }
+
+    // They are part of the review, so an ordinary pod need not have them counted.
+    body.len() <= bytes
+        || Request::<Object>::parse(body).and_then(|request| request.object).is_some_and(|object| {
+            let present = object.metadata.annotations.into_iter().flatten();
+            present.map(|(key, value)| key.len() + value.len()).sum::<usize>() <= bytes
+        })
+}
+
 /// The default admits the object as it is.
 #[derive(Default)]
 pub(crate) struct Answer {
-    pub(crate) patch: Vec<PatchOperation>,
+    pub(crate) patch: Additions,
     pub(crate) warnings: Vec<String>,
     /// The autoscaler's kind and name, and why it is denied.
     pub(crate) denial: Option<(Kind, String, Invalid)>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
 impl Answer {
-    pub(crate) fn into_review(self, uid: &str) -> Value {
-        let mut response = json!({ "uid": uid, "allowed": self.denial.is_none() });
-        if let Some((kind, name, invalid)) = self.denial {
-            response["status"] = invalid_status(kind, &name, &invalid);
-        } else if let (false, Ok(patch)) = (self.patch.is_empty(), serde_json::to_vec(&self.patch))
-        {
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = STANDARD.encode(patch).into();
-        }
-        if !self.warnings.is_empty() {
-            response["warnings"] = self.warnings.into();
-        }
-        json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response })
+    pub(crate) fn into_review(self, uid: &str) -> serde_json::Result<Vec<u8>> {
+        let patch = self.patch.into_json().filter(|_| self.denial.is_none());
+        let response = Response {
+            uid,
+            allowed: self.denial.is_none(),
+            status: self.denial.map(|(kind, name, invalid)| invalid_status(kind, &name, &invalid)),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|json| STANDARD.encode(json)),
+            warnings: self.warnings,
+        };
+        let mut json =
+            Vec::with_capacity(ENVELOPE + response.patch.as_ref().map_or(0, String::len));
+        let reply = Reply { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
+        serde_json::to_writer(&mut json, &reply).map(|()| json)
     }
 }
 

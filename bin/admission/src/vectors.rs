@@ -1,6 +1,6 @@
 //! From an autoscaler, LimitRanges and a pod to the patched pod, against recorded results.
 
-use json_patch::PatchOperation;
+use json_patch::Patch;
 use plimsoll_api::{
     LimitRangeObject,
     autoscaler::{AutoscalerObject, Kind},
@@ -9,7 +9,7 @@ use plimsoll_api::{
 use plimsoll_cluster::flags::{ComponentFlags, parse};
 use plimsoll_core::{Quantity, Recommendation, fit::Surroundings, governing};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::{Value, json};
 
 use crate::{flags::Flags, patch::Order};
 
@@ -51,8 +51,8 @@ fn admit(case: &Value) -> Value {
             surroundings: &surroundings,
             most_boost: flags.boost.most(),
         };
-        let patch = order.patch(&typed(&pod), &to_raw_value(&pod).unwrap());
-        assert!(patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))));
+        let json = order.patch(&typed(&pod), |_| true).into_json().unwrap();
+        let patch: Patch = serde_json::from_slice(&json).unwrap();
         json_patch::patch(&mut pod, &patch).unwrap();
     }
     pod

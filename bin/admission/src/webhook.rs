@@ -1,23 +1,7 @@
 //! Answers reviews from the caches. Whatever goes wrong, a pod is admitted.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use axum::{
-    Json, Router,
-    body::Bytes,
-    extract::{DefaultBodyLimit, FromRequest, Request as HttpRequest, State},
-    http::{
-        HeaderValue, StatusCode,
-        header::{CONNECTION, CONTENT_TYPE},
-    },
-    response::{IntoResponse, Response},
-};
 use jiff::Timestamp;
 use plimsoll_api::{
     FeatureGates,
@@ -33,15 +17,15 @@ use serde_json::{json, value::RawValue};
 use tracing::{debug, warn};
 
 use crate::{
+    additions::Additions,
     flags::Flags,
-    metrics::{Metrics, Outcome, Subject},
-    patch::{Order, add},
+    metrics::{Outcome, Subject},
+    patch::Order,
     punctuality::Punctuality,
-    review::{Answer, Request},
+    review::{Answer, Request, annotations_fit_in, uid_of},
     siblings::Siblings,
 };
 
-const LARGEST_REVIEW: usize = 5 << 20;
 const SYNC_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Webhook {
@@ -51,9 +35,14 @@ pub(crate) struct Webhook {
     siblings: Siblings,
     most_boost: Option<i64>,
     gates: FeatureGates,
-    metrics: Metrics,
     pub(crate) punctuality: Arc<Punctuality>,
-    leaving: AtomicBool,
+}
+
+pub(crate) struct Verdict {
+    pub(crate) uid: String,
+    pub(crate) subject: Subject,
+    pub(crate) outcome: Outcome,
+    pub(crate) answer: Answer,
 }
 
 /// None of these quotes the object, which may hold secrets.
@@ -70,56 +59,45 @@ enum Fault {
 }
 
 impl Webhook {
-    pub(crate) fn start(
-        flags: &Flags,
-        process: &Process,
-        watches: &Watches,
-    ) -> anyhow::Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    pub(crate) fn start(flags: &Flags, process: &Process, watches: &Watches) -> Self {
+        Self {
             watches: watches.clone(),
             cache: Cache::start(process, watches),
             constraints: Constraints::start(watches, flags.nodes.largest_node),
             siblings: Siblings::start(watches),
             most_boost: flags.boost.most(),
             gates: process.cluster_wide.gates,
-            metrics: Metrics::new(&process.registry)?,
             punctuality: Arc::default(),
-            leaving: AtomicBool::new(false),
-        }))
-    }
-
-    /// Every path is the webhook.
-    pub(crate) fn routes(self: &Arc<Self>) -> Router {
-        Router::new()
-            .fallback(serve)
-            .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
-            .with_state(Arc::clone(self))
-    }
-
-    /// Has API servers open their next connection elsewhere, before this one closes under a request.
-    pub(crate) fn stop_keeping_connections(&self) {
-        self.leaving.store(true, Ordering::Relaxed);
-    }
-
-    async fn answer(&self, request: &Request<'_>) -> Result<Answer, Fault> {
-        match request.subject() {
-            Subject::Pod => {
-                self.size_pod(&request.namespace, request.object.ok_or(Fault::Object)?).await
-            }
-            Subject::Autoscaler(kind) => self.check_autoscaler(kind, request),
-            Subject::Unknown => Ok(Answer::default()),
         }
     }
 
-    async fn size_pod(&self, namespace: &str, json: &RawValue) -> Result<Answer, Fault> {
-        let pod: PodObject = serde_json::from_str(json.get()).map_err(|_| Fault::Object)?;
+    /// Nearly every review is of a pod, so it is first read as one.
+    pub(crate) async fn review(&self, body: &str) -> Verdict {
+        if let Some(request) = Request::parse(body).filter(|it| it.subject() == Subject::Pod) {
+            let answer = self.size_pod(&request, body).await;
+            return Verdict::of(request, answer);
+        }
+        let Some(request) = Request::parse(body) else {
+            return Verdict::new(uid_of(body), Subject::Unknown, "", Err(Fault::Review));
+        };
+        let answer = match request.subject() {
+            Subject::Pod => Err(Fault::Object),
+            Subject::Autoscaler(kind) => self.check_autoscaler(kind, &request),
+            Subject::Unknown => Ok(Answer::default()),
+        };
+        Verdict::of(request, answer)
+    }
+
+    async fn size_pod(&self, request: &Request<PodObject>, body: &str) -> Result<Answer, Fault> {
+        let (namespace, pod) = (&*request.namespace, request.object.as_ref().ok_or(Fault::Object)?);
         let Some(controller) = pod.controller().filter(|_| !is_ignored(pod.labels())) else {
             return Ok(Answer::default());
         };
         // A patch made without knowing every LimitRange could make the pod invalid.
-        tokio::time::timeout(SYNC_PATIENCE, self.watches.synced())
-            .await
-            .map_err(|_| Fault::NotSynced)?;
+        if !self.watches.are_synced() {
+            let synced = tokio::time::timeout(SYNC_PATIENCE, self.watches.synced());
+            synced.await.map_err(|_| Fault::NotSynced)?;
+        }
         let claims = self.cache.claims(namespace, &controller).await;
         self.punctuality.note(!matches!(claims, Err(OwnerError::Pending(_))));
         let claims = claims?;
@@ -143,17 +121,21 @@ impl Webhook {
             surroundings: &surroundings,
             most_boost: self.most_boost,
         };
-        Ok(Answer { patch: order.patch(&pod, json), ..Answer::default() })
+        let patch = order.patch(pod, |bytes| annotations_fit_in(body, bytes));
+        Ok(Answer { patch, ..Answer::default() })
     }
 
-    fn check_autoscaler(&self, kind: Kind, request: &Request<'_>) -> Result<Answer, Fault> {
+    fn check_autoscaler(&self, kind: Kind, request: &Request<&RawValue>) -> Result<Answer, Fault> {
         let parse =
             |json: Option<&RawValue>| serde_json::from_str::<AutoscalerObject>(json?.get()).ok();
         let new = parse(request.object).ok_or(Fault::Object)?;
         let verdict = review(kind, &new, parse(request.old_object).as_ref(), self.gates);
-        let default_policy = |(field, mode)| add(["spec", field], json!({ "updateMode": mode }));
+        let mut patch = Additions::default();
+        if let Some((field, mode)) = verdict.default_mode {
+            patch.add(format_args!("/spec/{field}"), json!({ "updateMode": mode }));
+        }
         Ok(Answer {
-            patch: verdict.default_mode.map(default_policy).into_iter().collect(),
+            patch,
             warnings: verdict.warnings,
             denial: (!verdict.errors.is_empty())
                 .then(|| (kind, request.name().to_owned(), Invalid(verdict.errors))),
@@ -161,61 +143,22 @@ impl Webhook {
     }
 }
 
-async fn serve(State(webhook): State<Arc<Webhook>>, request: HttpRequest) -> Response {
-    let mut timer = webhook.metrics.steps.start();
-    let body = match read_body(request).await {
-        Ok(body) => body,
-        Err(refusal) => {
-            webhook.metrics.observe(Subject::Unknown, Outcome::Error, timer.finish());
-            return refusal.into_response();
-        }
-    };
-    timer.step("read_request");
-
-    let (subject, uid, namespace, answer) = match Request::parse(&body) {
-        Ok(request) => {
-            let answer = webhook.answer(&request).await;
-            (request.subject(), request.uid, request.namespace, answer)
-        }
-        Err(uid) => (Subject::Unknown, uid, String::new(), Err(Fault::Review)),
-    };
-    let outcome = match &answer {
-        Ok(Answer { denial: Some(_), .. }) => Outcome::Error,
-        Ok(Answer { patch, .. }) if patch.is_empty() => Outcome::Skipped,
-        Ok(_) => Outcome::Applied,
-        Err(fault) => {
-            warn!(namespace, "admitting an object unchanged, because {fault}");
-            Outcome::Error
-        }
-    };
-    timer.step("admit");
-
-    let mut response = Json(answer.unwrap_or_default().into_review(&uid)).into_response();
-    if webhook.leaving.load(Ordering::Relaxed) {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+impl Verdict {
+    fn of<O>(request: Request<O>, answer: Result<Answer, Fault>) -> Self {
+        let subject = request.subject();
+        Self::new(request.uid, subject, &request.namespace, answer)
     }
-    timer.step("build_response");
-    webhook.metrics.observe(subject, outcome, timer.finish());
-    response
-}
 
-async fn read_body(request: HttpRequest) -> Result<Bytes, (StatusCode, &'static str)> {
-    let media_type = request
-        .headers()
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok()?.split(';').next());
-    if !media_type
-        .is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json"))
-    {
-        return Err((
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "a review must be sent as application/json",
-        ));
+    fn new(uid: String, subject: Subject, namespace: &str, answer: Result<Answer, Fault>) -> Self {
+        let outcome = match &answer {
+            Ok(Answer { denial: Some(_), .. }) => Outcome::Error,
+            Ok(Answer { patch, .. }) if patch.is_empty() => Outcome::Skipped,
+            Ok(_) => Outcome::Applied,
+            Err(fault) => {
+                warn!(namespace, "admitting an object unchanged, because {fault}");
+                Outcome::Error
+            }
+        };
+        Self { uid, subject, outcome, answer: answer.unwrap_or_default() }
     }
-    Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            (StatusCode::PAYLOAD_TOO_LARGE, "a review may not be over 5 MiB")
-        }
-        status => (status, "the review cannot be read"),
-    })
 }

@@ -20,13 +20,12 @@ use std::process::ExitCode;
 
 use plimsoll_cluster::{Process, cache::Watches, run_passes};
 use plimsoll_usage::prometheus::Prometheus;
-use tokio::runtime::Builder;
 
 use flags::Flags;
 use pass::Recommender;
 
 fn main() -> ExitCode {
-    plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
+    plimsoll_cluster::main(async |flags: Flags, process: Process| {
         let watches = Watches::new(&process);
         let prometheus = (flags.uses_prometheus())
             .then(|| Prometheus::new(&flags.prometheus, &process.registry))

@@ -78,7 +78,7 @@ impl Pass for Recommender {
         timer.step("LoadMetrics");
 
         let now = Timestamp::now();
-        self.routine.begin_pass();
+        self.routine.begin_pass(Instant::now().into_std());
         for served in self.roster.iter_mut() {
             served.tidy(&self.history, now);
             served.has_turn = self.routine.is_turn_of(&served.stored.uid);
@@ -184,7 +184,7 @@ impl Recommender {
             checkpoints: Checkpoints::new(flags, process),
             metrics: Metrics::new(&process.registry)?,
             roster: Roster::default(),
-            routine: Routine::new(flags.recommender_interval),
+            routine: Routine::new(flags.recommender_interval, Instant::now().into_std()),
             obstacles: Obstacles::default(),
         })
     }

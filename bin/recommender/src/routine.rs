@@ -7,33 +7,37 @@ use std::{
 
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// Whoever asks for quicker passes gets quicker writes too.
-const MOST_PASSES: u32 = 15;
+const MOST_PASSES: f64 = 15.0;
 
-/// Turns go round in a period, in which each autoscaler has a place of its own.
+/// Turns go in rounds, in which each autoscaler has a place of its own.
 pub(crate) struct Routine {
-    period: Duration,
-    origin: Instant,
-    /// From the pass before to this one, counted from `origin`.
-    span: (Duration, Duration),
+    longest_round: Duration,
+    last_pass: Instant,
+    /// How many rounds had gone by at the pass before, and at this one.
+    rounds: (f64, f64),
 }
 
 impl Routine {
-    /// A turn is taken in the pass after it comes up, so the period is one interval short.
-    pub(crate) fn new(interval: Duration) -> Self {
-        let period = LONGEST_WAIT.min(interval * MOST_PASSES).saturating_sub(interval);
-        Self { period, origin: Instant::now(), span: Default::default() }
+    /// A turn is taken in the pass after it comes up, so a round is one interval short.
+    pub(crate) fn new(interval: Duration, now: Instant) -> Self {
+        Self {
+            longest_round: LONGEST_WAIT.saturating_sub(interval),
+            last_pass: now,
+            rounds: (0.0, 0.0),
+        }
     }
 
-    pub(crate) fn begin_pass(&mut self) {
-        self.span = (self.span.1, self.origin.elapsed());
+    pub(crate) fn begin_pass(&mut self, now: Instant) {
+        let elapsed = now - std::mem::replace(&mut self.last_pass, now);
+        let part = elapsed.div_duration_f64(self.longest_round).max(1.0 / MOST_PASSES);
+        self.rounds = (self.rounds.1, self.rounds.1 + part.min(1.0));
     }
 
     pub(crate) fn is_turn_of(&self, uid: &str) -> bool {
         let mut hasher = DefaultHasher::new();
         uid.hash(&mut hasher);
-        let period = (self.period.as_millis() as u64).max(1);
-        let round = |time: Duration| (time.as_millis() as u64 + hasher.finish() % period) / period;
-        round(self.span.0) != round(self.span.1)
+        let place = hasher.finish() as f64 / u64::MAX as f64;
+        (self.rounds.0 + place).floor() != (self.rounds.1 + place).floor()
     }
 }
 
@@ -43,11 +47,12 @@ mod tests {
 
     #[test]
     fn everyone_has_a_turn_within_a_quarter_of_an_hour_and_no_pass_has_many_more_than_another() {
-        for (seconds, passes) in [(1, 14), (60, 14), (300, 2), (3600, 1)] {
+        for (seconds, passes) in [(1, 15), (60, 14), (300, 2), (3600, 1)] {
             let interval = Duration::from_secs(seconds);
-            let (mut routine, mut turns) = (Routine::new(interval), vec![0; 1400]);
-            for pass in 0..passes {
-                routine.span = (interval * pass, interval * (pass + 1));
+            let (start, mut turns) = (Instant::now(), vec![0; 1400]);
+            let mut routine = Routine::new(interval, start);
+            for pass in 1..=passes {
+                routine.begin_pass(start + interval * pass);
                 let due = turns
                     .iter_mut()
                     .enumerate()

@@ -14,13 +14,12 @@ mod vectors;
 use std::process::ExitCode;
 
 use plimsoll_cluster::{Process, cache::Watches, run_passes};
-use tokio::runtime::Builder;
 
 use flags::Flags;
 use pass::Updater;
 
 fn main() -> ExitCode {
-    plimsoll_cluster::main(Builder::new_current_thread(), async |flags: Flags, process: Process| {
+    plimsoll_cluster::main(async |flags: Flags, process: Process| {
         let watches = Watches::new(&process);
         let updater = Updater::start(&flags, &process, &watches)?;
         run_passes(

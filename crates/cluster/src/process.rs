@@ -35,9 +35,10 @@ pub struct Process {
     stop: watch::Receiver<bool>,
 }
 
-/// Reads the flags, sets up logs, probes and clients, and runs the component on `runtime`.
+/// Reads the flags, sets up logs, probes and clients, and runs the component.
+///
+/// One thread is enough for each, and a second would cost memory and wake-ups.
 pub fn main<F: ComponentFlags>(
-    mut runtime: Builder,
     run: impl AsyncFnOnce(F, Process) -> anyhow::Result<()>,
 ) -> ExitCode {
     let (flags, meaningless) =
@@ -48,7 +49,8 @@ pub fn main<F: ComponentFlags>(
     }
     client::install_tls();
 
-    let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(async {
             let process = Process::start(&flags).await?;
             run(flags, process).await

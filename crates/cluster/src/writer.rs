@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::{
-    Api, Client,
+    Client, Resource,
     api::{DynamicObject, Patch, PatchParams},
+    core::Request,
 };
 use plimsoll_api::autoscaler::StoredAutoscaler;
 use serde_json::Value;
@@ -49,14 +50,8 @@ impl AutoscalerWriter {
         for _ in 0..=RETRIES {
             let Some(latest) = self.cache.autoscalers().latest(stored) else { return Ok(None) };
             let Some(patch) = patch(&latest) else { return Ok(None) };
-            let resource = stored.kind.api_resource();
-            let api =
-                Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
-            let (params, is_status) = (PatchParams::default(), patch.get("status").is_some());
-            let written = match is_status {
-                true => api.patch_status(autoscaler, &params, &Patch::Merge(patch)).await,
-                false => api.patch(autoscaler, &params, &Patch::Merge(patch)).await,
-            };
+            let is_status = patch.get("status").is_some();
+            let written = self.send(stored, is_status, patch).await;
             match written {
                 Err(error) if status_code(&error) == Some(409) => {
                     tokio::time::sleep(RETRY_DELAY).await
@@ -70,5 +65,22 @@ impl AutoscalerWriter {
         }
         debug!(namespace, autoscaler, "keeps changing; it will be written next time");
         Ok(None)
+    }
+
+    /// The answer is left unread, since the watch brings it too.
+    async fn send(
+        &self,
+        stored: &StoredAutoscaler,
+        is_status: bool,
+        patch: Value,
+    ) -> kube::Result<()> {
+        let path = DynamicObject::url_path(&stored.kind.api_resource(), Some(&stored.namespace));
+        let (requests, params, patch) =
+            (Request::new(path), PatchParams::default(), Patch::Merge(patch));
+        let request = match is_status {
+            true => requests.patch_subresource("status", &stored.name, &params, &patch),
+            false => requests.patch(&stored.name, &params, &patch),
+        };
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 }

@@ -149,7 +149,9 @@ fn the_updater_looks_past_an_owner_without_scale_and_is_not_held_up_by_a_circle(
     let between = custom(&space, "Shepherd", "far", controlled_by(&flock));
     let circle = custom(&space, "Flock", "circle", json!({}));
     space.patch("Flock", "circle", controlled_by(&circle));
-    [&between, &between, &between, &between, &circle].map(|owner| space.create(pod_of(owner)));
+    for owner in [&between; 4].into_iter().chain([&circle]) {
+        space.create(pod_of(owner));
+    }
     watch(&space, &flock);
     space.recommend("far", 500, 500 * MI);
     space.running("far", 4);

@@ -61,6 +61,10 @@ impl Watches {
         Self { scope: Scope::AllBut(BTreeSet::new()), ..self }
     }
 
+    pub fn are_synced(&self) -> bool {
+        *self.unsynced.borrow() == 0
+    }
+
     pub async fn synced(&self) {
         // The sender is in `self`, so the channel cannot close.
         let _ = self.unsynced.subscribe().wait_for(|&count| count == 0).await;
