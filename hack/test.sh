@@ -53,7 +53,8 @@ check "$mypy" --config-file hack/bench/pyproject.toml --cache-dir "$CARGO_TARGET
 check "$helm" lint --strict charts/plimsoll
 check "$helm3" lint --strict charts/plimsoll
 check cargo build --locked --workspace --bins
-check cargo test --locked --workspace
+# Most tests wait for a cluster, so more of them than there are cores can run at once.
+check env RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" cargo test --locked --workspace
 check hack/demo.sh --simulated
 if [[ -z $obstacle ]]; then
   check hack/demo.sh --real

@@ -11,7 +11,7 @@ use plimsoll_core::{Quantity, Recommendation, fit::Surroundings, governing};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{flags::Flags, patch::Order};
+use crate::{flags::Flags, patch::Order, review::annotations_fit_in};
 
 fn cases() -> Vec<Value> {
     typed(
@@ -51,7 +51,9 @@ fn admit(case: &Value) -> Value {
             surroundings: &surroundings,
             most_boost: flags.boost.most(),
         };
-        let json = order.patch(&typed(&pod), |_| true).into_json().unwrap();
+        let review = json!({ "request": { "object": pod } }).to_string();
+        let additions = order.patch(&typed(&pod), |bytes| annotations_fit_in(&review, bytes));
+        let json = additions.into_json().unwrap_or(b"[]".into());
         let patch: Patch = serde_json::from_slice(&json).unwrap();
         json_patch::patch(&mut pod, &patch).unwrap();
     }

@@ -249,7 +249,8 @@ fn no_pod_is_evicted_that_its_controller_would_not_replace_or_would_stop_too_man
         space.create(autoscaler(name(&target), target_ref(&target)));
         space.running(name(&space.create(target)), 4);
     }
-    space.patch("StatefulSet", "ordered", json!({ "spec": { "template": hands_off(), "updateStrategy": { "type": "OnDelete", "rollingUpdate": null } } }));
+    let ignored = json!({ "metadata": { "labels": { "plimsoll.dev/ignore": "true" } } });
+    space.patch("Pod", "ordered-0", ignored);
     space.crash(&space.pods("ordered")[0], "Error");
     space.deploy("hasty", 4, json!({}));
     let hasty = json!({ "strategy": { "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 3 } } });
@@ -264,5 +265,5 @@ fn no_pod_is_evicted_that_its_controller_would_not_replace_or_would_stop_too_man
         space.await_event(reason);
     }
     updater.await_passes(2);
-    assert_eq!(apps.map(|app| evictions(&space, app)), [1, 0, 0]);
+    assert_eq!(apps.map(|app| evictions(&space, app)), [0; 3]);
 }
