@@ -9,17 +9,16 @@ mod presence;
 mod punctuality;
 mod registration;
 mod review;
+mod server;
 mod siblings;
 mod tls;
 #[cfg(test)]
 mod vectors;
 mod webhook;
 
-use std::{convert::Infallible, process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context;
-use axum::{ServiceExt, body::Body, http::Request};
-use axum_server::{Handle, accept::NoDelayAcceptor};
 use plimsoll_cluster::{Process, cache::Watches, listen};
 
 use endpoint::Endpoint;
@@ -28,9 +27,6 @@ use metrics::Metrics;
 use presence::Presence;
 use tls::Tls;
 use webhook::Webhook;
-
-/// For the requests that are under way when the process is told to stop.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn main() -> ExitCode {
     plimsoll_cluster::main(run)
@@ -48,15 +44,7 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     let punctuality = Arc::clone(&webhook.punctuality);
     let endpoint = Arc::new(Endpoint::new(webhook, Metrics::new(&process.registry)?));
 
-    let (handle, served) = (Handle::new(), Arc::clone(&endpoint));
-    let service = tower::service_fn(move |request: Request<_>| {
-        let endpoint = Arc::clone(&served);
-        async move { Ok::<_, Infallible>(endpoint.serve(request.map(Body::new)).await) }
-    });
-    let server = axum_server::from_tcp_rustls(listener.into_std()?, tls.server_config())?
-        .map(|tls| tls.acceptor(NoDelayAcceptor::new()))
-        .handle(handle.clone());
-    let mut server = tokio::spawn(server.serve(service.into_make_service()));
+    let certificates = tls.server_config();
     let present = async {
         watches.synced().await;
         let mut presence = Presence::new(&flags, &process, tls, punctuality);
@@ -64,14 +52,12 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
         process.set_ready(true);
         presence.keep_up().await;
     };
-    tokio::select! {
-        _ = process.unless_stopped(present) => {}
-        ended = &mut server => return ended?.context("the webhook server failed"),
-    }
-
-    process.set_ready(false);
-    endpoint.stop_keeping_connections();
-    tokio::time::sleep(flags.shutdown_delay).await;
-    handle.graceful_shutdown(Some(DRAIN_TIMEOUT));
-    Ok(server.await??)
+    let lifetime = async {
+        process.unless_stopped(present).await;
+        process.set_ready(false);
+        endpoint.stop_keeping_connections();
+        tokio::time::sleep(flags.shutdown_delay).await;
+    };
+    server::serve(listener, certificates, Arc::clone(&endpoint), lifetime).await;
+    Ok(())
 }

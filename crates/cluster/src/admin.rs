@@ -13,7 +13,11 @@ use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use http::StatusCode;
 use parking_lot::Mutex;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+/// In a burst of pods an API server opens a connection for each. The usual 128 would drop most, and
+/// each retry takes seconds.
+const BACKLOG: u32 = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Health {
@@ -52,14 +56,28 @@ impl Health {
 /// Listens on `host:port`. An empty host means every interface, IPv6 too where there is any.
 pub async fn listen(address: &str) -> io::Result<TcpListener> {
     if !address.starts_with(':') {
-        return TcpListener::bind(address).await;
+        return bind(address).await;
     }
-    match TcpListener::bind(format!("[::]{address}")).await {
+    match bind(&format!("[::]{address}")).await {
         Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-            TcpListener::bind(format!("0.0.0.0{address}")).await
+            bind(&format!("0.0.0.0{address}")).await
         }
         bound => bound,
     }
+}
+
+/// At the first address of the name that can be had.
+async fn bind(address: &str) -> io::Result<TcpListener> {
+    let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in lookup_host(address).await? {
+        bound = bound.or_else(|_| {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        });
+    }
+    bound
 }
 
 pub(crate) fn routes(health: Arc<Health>, registry: Registry) -> Router {

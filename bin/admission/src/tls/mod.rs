@@ -7,9 +7,9 @@ mod secret;
 
 use std::sync::Arc;
 
-use axum_server::tls_rustls::RustlsConfig;
 use plimsoll_cluster::Process;
 use rustls::ServerConfig;
+use tokio::sync::watch;
 use tracing::{info, warn};
 
 pub(crate) use flags::TlsFlags;
@@ -28,7 +28,7 @@ pub(crate) struct Tls {
     source: Source,
     latest: Identity,
     unserved: Option<Arc<ServerConfig>>,
-    served: RustlsConfig,
+    served: watch::Sender<Arc<ServerConfig>>,
     last_problem: Option<String>,
 }
 
@@ -52,13 +52,13 @@ impl Tls {
                 (Source::Files { with_ca }, Identity::read(tls, with_ca).await?)
             }
         };
-        let served = RustlsConfig::from_config(latest.server_config(tls)?);
+        let served = watch::Sender::new(latest.server_config(tls)?);
         Ok(Self { flags: tls.clone(), source, latest, unserved: None, served, last_problem: None })
     }
 
     /// Follows every later change.
-    pub(crate) fn server_config(&self) -> RustlsConfig {
-        self.served.clone()
+    pub(crate) fn server_config(&self) -> watch::Receiver<Arc<ServerConfig>> {
+        self.served.subscribe()
     }
 
     /// The CAs behind the latest certificate, served yet or not.
@@ -80,7 +80,7 @@ impl Tls {
 
     pub(crate) fn serve_latest(&mut self) {
         if let Some(config) = self.unserved.take() {
-            self.served.reload_from_config(config);
+            self.served.send_replace(config);
             info!("serving a new certificate");
         }
     }

@@ -20,7 +20,7 @@ use serde::{
 use serde_json::{Value, value::RawValue};
 use tracing::warn;
 
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 
 pub(super) struct Store {
     client: Client,

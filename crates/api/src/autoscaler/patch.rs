@@ -46,7 +46,7 @@ impl StoredAutoscaler {
             Kind::Effective => evpa::updated_estimators(&self.estimators, &advice.estimates, now)
                 .map(|all| json!({ "currentEstimators": all })),
         };
-        if same_values && conditions == self.conditions && own_fields.is_none() {
+        if same_values && conditions == *self.conditions && own_fields.is_none() {
             return None;
         }
         let mut status = own_fields.unwrap_or_default();
@@ -64,7 +64,7 @@ impl StoredAutoscaler {
     ) -> Option<Value> {
         let conditions =
             conditions::merge(&self.conditions, findings, &[], (self.kind, self.generation), now);
-        (self.replicas.as_ref() != Some(replicas) || conditions != self.conditions).then(|| {
+        (self.replicas.as_ref() != Some(replicas) || conditions != *self.conditions).then(|| {
             self.patch(json!({
                 "currentReplicas": replicas.current,
                 "desiredReplicas": replicas.desired,

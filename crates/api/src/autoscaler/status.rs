@@ -101,12 +101,14 @@ impl RecommendationObject {
             })
         };
         let containers =
-            self.container_recommendations.iter().flatten().map(|entry| ContainerRecommendation {
-                name: entry.container_name.clone().unwrap_or_default(),
-                target: amounts(Some(&entry.target)),
-                lower_bound: amounts(entry.lower_bound.as_ref()),
-                upper_bound: amounts(entry.upper_bound.as_ref()),
-                uncapped_target: amounts(entry.uncapped_target.as_ref()),
+            self.container_recommendations.as_deref().unwrap_or_default().iter().map(|entry| {
+                ContainerRecommendation {
+                    name: entry.container_name.clone().unwrap_or_default(),
+                    target: amounts(Some(&entry.target)),
+                    lower_bound: amounts(entry.lower_bound.as_ref()),
+                    upper_bound: amounts(entry.upper_bound.as_ref()),
+                    uncapped_target: amounts(entry.uncapped_target.as_ref()),
+                }
             });
         Recommendation { containers: containers.collect() }
     }

@@ -86,7 +86,7 @@ pub struct StoredAutoscaler {
     size_is_void: bool,
     count_is_void: bool,
     recommenders: Vec<String>,
-    pub(super) conditions: Vec<Condition>,
+    pub(super) conditions: Box<[Condition]>,
     pub(super) observed_generation: Option<i64>,
     pub(super) estimators: Vec<EstimatorStatus>,
 }
@@ -157,7 +157,7 @@ impl AutoscalerObject {
                 .flatten()
                 .map(|recommender| recommender.name.clone())
                 .collect(),
-            conditions: status.conditions.unwrap_or_default(),
+            conditions: status.conditions.unwrap_or_default().into(),
             observed_generation: status.observed_generation,
             estimators,
         }
