@@ -20,6 +20,8 @@ from standin.world import World
 
 INTERVAL = 1
 SETTLING_PASSES = 3
+# The recommender remembers a departed pod for ten minutes, in case an OOM kill is reported late.
+GRACE_SECONDS = 610
 FLAGS = {
     "recommender": (f"--recommender-interval={INTERVAL}s",),
     "updater": updater_flags(INTERVAL),
@@ -49,12 +51,18 @@ def tables(figures: Json) -> str:
     return table(f"Memory as leftovers pile up, {figures['pods']:,} pods", head, rows)
 
 
-def _stages(world: World) -> dict[str, Callable[[], None]]:
+def _stages(world: World, pause: float) -> dict[str, Callable[[], None]]:
     """In proportion to the cluster: 1,000, 60,000 and 50,000 at 1,500 workloads."""
     rollouts, old, jobs = world.size * 2 // 3, world.size * 40, world.size * 100 // 3
+
+    def roll_out_later() -> None:
+        time.sleep(pause)
+        world.roll_out(rollouts)
+
     return {
         "at the start": lambda: None,
         f"after {rollouts:,} rollouts": partial(world.roll_out, rollouts),
+        "and as many again, later": roll_out_later,
         f"and {old:,} old ReplicaSets": partial(world.add_old_replica_sets, old),
         f"and {jobs:,} finished Jobs with their pods": partial(world.run_jobs, jobs),
         "and a relist of everything": world.store.expire,
@@ -77,7 +85,8 @@ def _measure(binaries: Binaries, world: World) -> Json:
             wait_for(role, partial(process.http.raw, "GET", "/readyz"), PATIENCE, alive)
         _settle(running, world)
         watches = len(store.watches)
-        for stage, happen in _stages(world).items():
+        pause = GRACE_SECONDS if "recommender" in running else INTERVAL
+        for stage, happen in _stages(world, pause).items():
             happen()
             wait_for("the watches", lambda: store.watches_up_to_date() >= watches, PATIENCE, alive)
             for role, rss in _settle(running, world).items():

@@ -4,6 +4,7 @@ mod backfill;
 mod checkpoints;
 mod findings;
 mod flags;
+mod intake;
 mod metrics;
 mod ooms;
 mod pass;

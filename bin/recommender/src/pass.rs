@@ -18,13 +18,13 @@ use crate::{
     backfill::Backfill,
     checkpoints::Checkpoints,
     flags::{Flags, Storage},
+    intake::Intake,
     metrics::Metrics,
     ooms::{Inbox, Tally},
     publish::{Obstacles, Publisher},
     replicas::Counter,
     roster::{Roster, Served},
     routine::Routine,
-    subjects::subjects,
 };
 
 /// Fits within the 30 s that a pod is given to stop.
@@ -64,14 +64,7 @@ impl Pass for Recommender {
         }
         timer.step("LoadVPAs");
 
-        let mut reading =
-            self.usage.read(self.roster.nodes(), async { subjects(&self.roster) }).await;
-        self.metrics.count_response(reading.problem.is_some());
-        if let Some(problem) = &reading.problem {
-            warn!("{problem}");
-        }
-        self.obstacles.usage = reading.problem;
-        self.learn_usage(&mut reading.pods);
+        let usage = self.learn_usage().await;
         let tally = Tally { settings: &self.history, metrics: &self.metrics };
         tally.count_new(&self.ooms, &self.cache, &mut self.roster).await;
         self.roster.iter_mut().for_each(|served| tally.count_shown(served));
@@ -85,7 +78,7 @@ impl Pass for Recommender {
             served.ledger.iter_mut().for_each(|ledger| ledger.is_due |= served.has_turn);
         }
         timer.step("DeleteRemovedPods");
-        self.support_counter(reading.pods);
+        self.support_counter(usage);
         self.publisher.reports_memory = !self.usage.is_metrics_api();
         let census = self
             .publisher
@@ -189,35 +182,17 @@ impl Recommender {
         })
     }
 
-    /// Samples wait for the checkpoints, which would otherwise have a rival history to compete with.
-    fn learn_usage(&mut self, usage: &mut [PodUsage]) {
-        let now = Timestamp::now();
-        usage.sort_by(|left, right| place(left).cmp(&place(right)));
-        for Served { stored, pods, history, .. } in
-            self.roster.iter_mut().filter(|served| served.ledger.is_some() && !served.is_frozen())
-        {
-            let Ok(model) = &stored.model else { continue };
-            for pod in pods.iter() {
-                let wanted = (&*pod.namespace, &*pod.name);
-                let from = usage.partition_point(|report| place(report) < wanted);
-                let reports = usage[from..].iter().take_while(|report| place(report) == wanted);
-                let believed = reports.filter(|report| {
-                    report.reported_by.is_none() || report.reported_by == pod.node
-                });
-                let samples = believed.flat_map(|report| &report.containers);
-                for (container, sample) in samples.filter(|(name, _)| {
-                    pod.state.container(name).is_some_and(|it| model.sizes(it.role))
-                }) {
-                    let settings = self.history.for_container(model, container);
-                    let taken = history.add_sample(&pod.name, container, *sample, &settings, now);
-                    for (resource, used) in taken.present() {
-                        self.metrics
-                            .quality
-                            .observe_usage(stored, container, resource, used, false);
-                    }
-                }
-            }
+    /// Returns the usage too, if the replica counter needs it and cannot ask the metrics API.
+    async fn learn_usage(&mut self) -> Option<Vec<PodUsage>> {
+        let counts = self.roster.iter().any(|served| served.stored.kind == Kind::Multidim);
+        let mut intake = Intake::new(&mut self.roster, &self.history, &self.metrics);
+        intake.kept = (counts && !self.usage.is_metrics_api()).then(Vec::new);
+        self.obstacles.usage = self.usage.read(&mut intake).await;
+        self.metrics.count_response(self.obstacles.usage.is_some());
+        if let Some(problem) = &self.obstacles.usage {
+            warn!("{problem}");
         }
+        intake.kept.filter(|_| !self.usage.is_metrics_api())
     }
 
     async fn learn_ooms(&mut self) {
@@ -243,7 +218,7 @@ impl Recommender {
     }
 
     /// Hands the counter its memory and its samples, and starts it if this is the first pass.
-    fn support_counter(&mut self, usage: Vec<PodUsage>) {
+    fn support_counter(&mut self, mut usage: Option<Vec<PodUsage>>) {
         for Served { stored, ledger, .. } in
             self.roster.iter_mut().filter(|served| served.stored.kind == Kind::Multidim)
         {
@@ -251,20 +226,15 @@ impl Recommender {
                 .iter_mut()
                 .for_each(|ledger| self.counter.tracks.exchange(stored, &mut ledger.replicas));
         }
-        let node_of =
-            |report: &PodUsage| self.pods.get(&report.namespace, &report.pod)?.node.clone();
-        let believed = usage
-            .into_iter()
-            .filter(|report| report.reported_by.is_none() || report.reported_by == node_of(report));
-        let wanted = !self.usage.is_metrics_api()
-            && self.roster.iter().any(|served| served.stored.kind == Kind::Multidim);
-        self.counter.offer_usage(wanted.then(|| believed.collect()));
+        let believed = |report: &PodUsage| {
+            self.pods
+                .get(&report.namespace, &report.pod)
+                .is_some_and(|it| report.is_believed_of(&it))
+        };
+        usage.iter_mut().for_each(|reports| reports.retain(believed));
+        self.counter.offer_usage(usage);
         self.counting.get_or_insert_with(|| {
             spawn_vital("the replica counter", Arc::clone(&self.counter).run())
         });
     }
-}
-
-fn place(report: &PodUsage) -> (&str, &str) {
-    (&report.namespace, &report.pod)
 }

@@ -126,11 +126,6 @@ impl Roster {
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Served> {
         self.0.values_mut().flat_map(BTreeMap::values_mut).map(Box::as_mut)
     }
-
-    /// The nodes that the served pods run on.
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = &str> {
-        self.iter().flat_map(|served| served.pods.iter()).filter_map(|pod| pod.node.as_deref())
-    }
 }
 
 impl Served {

@@ -2,7 +2,7 @@
 
 use plimsoll_usage::prometheus::Subject;
 
-use crate::roster::{Roster, Served};
+use crate::roster::Served;
 
 /// `None` unless the autoscaler is valid and its target usable.
 pub(crate) fn subject(served: &Served) -> Option<Subject> {
@@ -14,8 +14,4 @@ pub(crate) fn subject(served: &Served) -> Option<Subject> {
         controllers: controllers.map(|owner| owner.workload.clone()).collect(),
         ..Subject::new(&stored.namespace, stored.model.as_ref().ok()?.target.clone())
     })
-}
-
-pub(crate) fn subjects(roster: &Roster) -> Vec<Subject> {
-    roster.iter().filter_map(subject).collect()
 }

@@ -9,9 +9,10 @@ mod metrics_api;
 pub mod prometheus;
 pub mod replica_metrics;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
+use plimsoll_api::pod::KnownPod;
 use plimsoll_cluster::{Process, describe, status_code};
 use plimsoll_core::learn::Sample;
 use tokio::time::timeout;
@@ -101,12 +102,27 @@ pub struct PodUsage {
     pub containers: Vec<(String, Sample)>,
 }
 
+impl PodUsage {
+    pub fn is_believed_of(&self, pod: &KnownPod) -> bool {
+        self.reported_by.is_none() || self.reported_by == pod.node
+    }
+}
+
 /// The samples of one pass.
 #[derive(Debug, Default)]
 pub struct Reading {
     pub pods: Vec<PodUsage>,
     /// Why some or all samples are missing.
     pub problem: Option<String>,
+}
+
+/// Whoever wants the usage. A large cluster's is too much to hold all at once.
+pub trait Audience {
+    /// The workloads, for the sources that are asked about each.
+    fn subjects(&self) -> Vec<Subject>;
+    /// The nodes that their pods run on.
+    fn nodes(&self) -> BTreeSet<&str>;
+    fn hear(&mut self, usage: PodUsage);
 }
 
 pub struct UsageSource {
@@ -146,29 +162,23 @@ impl UsageSource {
         })
     }
 
-    /// Current usage. `nodes` are those that run the pods of interest, and `subjects`, which only
-    /// some sources await, are their workloads.
-    pub async fn read(
-        &mut self,
-        nodes: impl Iterator<Item = &str>,
-        subjects: impl Future<Output = Vec<Subject>>,
-    ) -> Reading {
-        if let Some(client) = self.prometheus.clone() {
+    /// Hands over each pod's current usage, and returns why some or all is missing.
+    pub async fn read(&mut self, audience: &mut impl Audience) -> Option<String> {
+        let reading = if let Some(client) = self.prometheus.clone() {
             self.note(Choice::Prometheus);
-            return prometheus::live::read(&client, &subjects.await, self.interval).await;
-        }
-        if self.choice == Choice::External {
+            prometheus::live::read(&client, &audience.subjects(), self.interval).await
+        } else if self.choice == Choice::External {
             self.note(Choice::External);
-            return self.external.read(&subjects.await).await;
-        }
-        if self.choice != Choice::Kubelet
-            && let Some(reading) = self.read_metrics_api().await
-        {
+            self.external.read(&audience.subjects()).await
+        } else if let Some(outcome) = self.read_metrics_api(audience).await {
             self.note(Choice::MetricsApi);
-            return reading;
-        }
-        self.note(Choice::Kubelet);
-        self.kubelets.read(&nodes.collect()).await
+            return outcome.err();
+        } else {
+            self.note(Choice::Kubelet);
+            self.kubelets.read(&audience.nodes()).await
+        };
+        reading.pods.into_iter().for_each(|pod| audience.hear(pod));
+        reading.problem
     }
 
     /// Whether the last reading came from `metrics.k8s.io`.
@@ -177,25 +187,26 @@ impl UsageSource {
     }
 
     /// `None` hands over to the kubelets. A metrics API that is registered but down does not.
-    async fn read_metrics_api(&self) -> Option<Reading> {
-        let problem = match timeout(LONGEST_READ, self.metrics_api.read()).await {
-            Ok(Ok(pods)) => return Some(Reading { pods, problem: None }),
-            Ok(Err(error)) => {
-                let refused = matches!(status_code(&error), Some(403 | 404));
-                if refused
-                    && self.choice == Choice::Auto
-                    && self.metrics_api.is_unregistered().await
-                {
-                    return None;
+    async fn read_metrics_api(&self, audience: &mut impl Audience) -> Option<Result<(), String>> {
+        if self.choice == Choice::Kubelet {
+            return None;
+        }
+        let problem =
+            match timeout(LONGEST_READ, self.metrics_api.stream(|pod| audience.hear(pod))).await {
+                Ok(Ok(())) => return Some(Ok(())),
+                Ok(Err(error)) => {
+                    let refused = matches!(status_code(&error), Some(403 | 404));
+                    if refused
+                        && self.choice == Choice::Auto
+                        && self.metrics_api.is_unregistered().await
+                    {
+                        return None;
+                    }
+                    describe(&error)
                 }
-                describe(&error)
-            }
-            Err(_) => "no answer in time".to_owned(),
-        };
-        Some(Reading {
-            pods: Vec::new(),
-            problem: Some(format!("the metrics API failed: {problem}")),
-        })
+                Err(_) => "no answer in time".to_owned(),
+            };
+        Some(Err(format!("the metrics API failed: {problem}")))
     }
 
     fn note(&mut self, source: Choice) {

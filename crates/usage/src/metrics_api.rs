@@ -45,6 +45,12 @@ impl MetricsApi {
     }
 
     pub async fn read(&self) -> kube::Result<Vec<PodUsage>> {
+        let mut pods = Vec::new();
+        self.stream(|pod| pods.push(pod)).await.map(|()| pods)
+    }
+
+    /// Hands over each pod's usage as it arrives.
+    pub(crate) async fn stream(&self, mut visit: impl FnMut(PodUsage)) -> kube::Result<()> {
         let response = self.client.send(get(&self.pods_path)?.map(Into::into)).await?;
         let (code, mut body) = (response.status(), response.into_body());
         if !code.is_success() {
@@ -53,10 +59,10 @@ impl MetricsApi {
             let status = serde_json::from_slice(&said).unwrap_or_else(|_| plain());
             return Err(Error::Api(status.with_code(code.as_u16()).boxed()));
         }
-        let (mut items, mut pods, mut unreadable) = (Items::new(), Vec::new(), 0);
+        let (mut items, mut unreadable) = (Items::new(), 0);
         while let Some(frame) = body.frame().await {
             let take = |item: Option<PodMetrics>| match item {
-                Some(metrics) => pods.push(usage(metrics)),
+                Some(metrics) => visit(usage(metrics)),
                 None => unreadable += 1,
             };
             items.feed(&frame?.into_data().unwrap_or_default(), take).map_err(Error::SerdeError)?;
@@ -64,7 +70,7 @@ impl MetricsApi {
         if unreadable > 0 {
             warn!(count = unreadable, "skipping unreadable PodMetrics");
         }
-        items.finish().map(|()| pods).map_err(Error::SerdeError)
+        items.finish().map_err(Error::SerdeError)
     }
 
     /// The API server lists a group as long as an APIService names it, whether that is up or not.
@@ -85,9 +91,7 @@ fn usage(metrics: PodMetrics) -> PodUsage {
         (container.name, Sample { time: metrics.timestamp, usage: quantities.amounts() })
     });
     let Identity { namespace, name } = metrics.metadata;
-    let mut exact = Vec::with_capacity(containers.len());
-    exact.extend(containers);
-    PodUsage { namespace, pod: name, reported_by: None, containers: exact }
+    PodUsage { namespace, pod: name, reported_by: None, containers: containers.collect() }
 }
 
 #[cfg(test)]

@@ -22,8 +22,8 @@ const ATTEMPTS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// By container.
-    handles: BTreeMap<String, CheckpointHandle>,
+    /// By container. Boxed, since a node of the map has room for eleven.
+    handles: BTreeMap<String, Box<CheckpointHandle>>,
     to_delete: Vec<CheckpointHandle>,
     written_at: Option<Instant>,
     /// What was read, or is to be written, of the replica decisions.
@@ -50,16 +50,17 @@ impl Ledger {
                 warn!(namespace = checkpoint.namespace(), checkpoint = handle.name, %error, "skipping a corrupt checkpoint")
             }
         }
-        self.handles.insert(container.to_owned(), handle);
+        self.handles.insert(container.to_owned(), handle.into());
     }
 
     /// Has a container's checkpoint deleted at the next write.
     pub(crate) fn discard(&mut self, container: &str) {
-        self.to_delete.extend(self.handles.remove(container));
+        self.to_delete.extend(self.handles.remove(container).map(|handle| *handle));
     }
 
     pub(crate) fn discard_all(&mut self) {
-        self.to_delete.extend(std::mem::take(&mut self.handles).into_values());
+        self.to_delete
+            .extend(std::mem::take(&mut self.handles).into_values().map(|handle| *handle));
     }
 
     pub(super) fn written_at(&self) -> Option<Instant> {
@@ -157,7 +158,7 @@ impl Ledger {
             };
             match written {
                 Ok(handle) => {
-                    self.handles.insert(container.to_owned(), handle);
+                    self.handles.insert(container.to_owned(), handle.into());
                     history.mark_saved(container);
                     return Ok(());
                 }

@@ -200,7 +200,8 @@ impl PodObject {
     pub fn into_known(mut self) -> KnownPod {
         let status = self.status.take().unwrap_or_default();
         let annotations = self.metadata.annotations.take().unwrap_or_default();
-        let spec = self.spec();
+        let mut spec = self.spec();
+        spec.containers.shrink_to_fit();
         let running = spec.containers.iter().filter(|container| container.role != Role::Init);
         let containers: Shared<Vec<ContainerState>> =
             running.map(|each| status.of_container(each, annotations.is_boosted(each))).collect();

@@ -20,6 +20,7 @@ const MOST_REFERENCE_LEAD: SignedDuration = SignedDuration::from_hours(365 * 24)
 const LONGEST_REPEAT: SignedDuration = SignedDuration::from_mins(5);
 /// News of an OOM kill can arrive after its pod has gone.
 const DEPARTED_POD_GRACE: SignedDuration = SignedDuration::from_mins(10);
+const MOST_DEPARTED_PODS: usize = 100;
 
 /// What one container used at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -312,13 +313,21 @@ impl ContainerHistory {
         track.window = Some(window);
     }
 
-    /// Closes the windows of the pods that have been gone for a while.
+    /// Closes the windows of the pods that have been gone for a while, or that many have followed.
     pub(super) fn retire_pods(&mut self, exists: impl Fn(&str) -> bool, now: Timestamp) {
-        self.pods.retain(|pod, track| {
-            if exists(pod) {
-                track.seen_at = now;
+        let mut departures = Vec::new();
+        for (pod, track) in &mut self.pods {
+            match exists(pod) {
+                true => track.seen_at = now,
+                false => departures.push(track.seen_at),
             }
-            let stays = now.duration_since(track.seen_at) <= DEPARTED_POD_GRACE;
+        }
+        departures.sort_unstable();
+        let crowded_out =
+            departures.into_iter().nth_back(MOST_DEPARTED_PODS).filter(|&it| it < now);
+        self.pods.retain(|_, track| {
+            let stays = now.duration_since(track.seen_at) <= DEPARTED_POD_GRACE
+                && Some(track.seen_at) > crowded_out;
             if let (false, Some(window)) = (stays, &track.window) {
                 close(&mut self.histograms.memory, window);
                 self.unsaved = self.unsaved.max(Unsaved::Samples);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
 use plimsoll_core::{
     Autoscaler, Recommendation, Resource,
     learn::{HistorySettings, Sample},
@@ -145,4 +146,19 @@ fn an_autoscaler_has_its_own_percentile_margin_and_floor() {
     let tuned = learner.app();
     assert_eq!((tuned.target.cpu, tuned.target.memory), (Some(1016), Some(32 * MI)));
     assert!(tuned.upper_bound.cpu >= tuned.target.cpu);
+}
+
+#[test]
+fn however_fast_pods_come_and_go_few_are_kept_and_no_peak_is_lost() {
+    let (mut learner, settings) = (Learner::new(), HistorySettings::default());
+    for number in 0..500 {
+        let (pod, now) = (format!("job-{number}"), learner.now);
+        let usage = steady(1, 100, if number < 100 { 900 * MI } else { MI })[0].usage;
+        learner.history.add_sample(&pod, "app", Sample { time: now, usage }, &settings, now);
+        learner.history.retire_pods(|name| name == pod, now);
+        learner.now += SignedDuration::from_secs(1);
+    }
+    let saved = learner.history.container("app").unwrap().save(learner.now);
+    assert_eq!(saved.open_windows.len(), 101);
+    assert!(learner.app().target.memory > Some(900 * MI));
 }
