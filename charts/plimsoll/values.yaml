@@ -47,8 +47,8 @@ recommender:
     pullPolicy: IfNotPresent
   resources:
     requests:
-      cpu: 50m
-      memory: 128Mi
+      cpu: 20m
+      memory: 64Mi
   extraArgs: []
   extraVolumes: []
   extraVolumeMounts: []
@@ -83,8 +83,8 @@ updater:
     pullPolicy: IfNotPresent
   resources:
     requests:
-      cpu: 50m
-      memory: 128Mi
+      cpu: 10m
+      memory: 48Mi
   extraArgs: []
   extraVolumes: []
   extraVolumeMounts: []
@@ -113,7 +113,7 @@ admission:
   resources:
     requests:
       cpu: 50m
-      memory: 64Mi
+      memory: 32Mi
   extraArgs: []
   extraVolumes: []
   extraVolumeMounts: []

@@ -164,7 +164,7 @@ impl Default for ContainerPolicy {
 }
 
 impl ContainerPolicy {
-    pub(crate) fn controls(&self, resource: Resource) -> bool {
+    pub fn controls(&self, resource: Resource) -> bool {
         self.enabled && self.controlled[resource]
     }
 }
@@ -196,8 +196,11 @@ impl Autoscaler {
             return LimitRule::Unchanged.into();
         }
         let own = self.tuning.limits[resource];
-        let published = self.limit_floors.get(container).filter(|_| resource == Resource::Memory);
-        LimitPolicy { floor: own.floor.max(published.copied()), ..own }
+        LimitPolicy { floor: own.floor.max(self.published_floor(container, resource)), ..own }
+    }
+
+    pub(crate) fn published_floor(&self, container: &str, resource: Resource) -> Option<i64> {
+        self.limit_floors.get(container).copied().filter(|_| resource == Resource::Memory)
     }
 
     pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {

@@ -83,6 +83,8 @@ pub struct Daemon {
 pub struct Fleet {
     /// The most memory first.
     nodes: Vec<(Arc<Node>, Room)>,
+    /// For each of them, the most CPU of any from there on.
+    most_cpu: Vec<i64>,
     rooms: HashMap<String, Room>,
 }
 
@@ -98,7 +100,11 @@ impl Fleet {
         let mut nodes: Vec<_> = nodes.into_iter().map(with_room).collect();
         nodes.sort_by_key(|(_, room)| Reverse((room.memory, room.cpu)));
         let rooms = nodes.iter().map(|(node, room)| (node.name.clone(), *room)).collect();
-        Self { nodes, rooms }
+        let mut most_cpu: Vec<i64> = nodes.iter().map(|(_, room)| room.cpu).collect();
+        for index in (1..most_cpu.len()).rev() {
+            most_cpu[index - 1] = most_cpu[index - 1].max(most_cpu[index]);
+        }
+        Self { nodes, most_cpu, rooms }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,8 +114,11 @@ impl Fleet {
     /// The room on the nodes that take such a pod, less each that another outdoes in both resources.
     pub fn rooms_for(&self, placement: &Placement) -> Vec<Room> {
         let mut rooms: Vec<Room> = Vec::new();
-        for (node, room) in &self.nodes {
-            if rooms.last().is_none_or(|best| room.cpu > best.cpu) && placement.may_go_to(node) {
+        for ((node, room), &most_cpu) in self.nodes.iter().zip(&self.most_cpu) {
+            let best = rooms.last().map(|best| best.cpu);
+            if best >= Some(most_cpu) {
+                break;
+            } else if Some(room.cpu) > best && placement.may_go_to(node) {
                 rooms.push(*room);
             }
         }

@@ -48,7 +48,7 @@ pub(crate) struct ClusterFlags {
     as_group: Vec<String>,
 
     /// How long the API server may be silent; 0s is no limit
-    #[arg(long, value_name = "DURATION", global = true, default_value = "1m", value_parser = value::duration)]
+    #[arg(long, value_name = "DURATION", global = true, default_value = "1m", value_parser = timeout)]
     request_timeout: Duration,
 }
 
@@ -63,7 +63,7 @@ impl ClusterFlags {
     fn kubeconfig(&self) -> anyhow::Result<Kubeconfig> {
         let (read, name) = match &self.kubeconfig {
             Some(path) => (Kubeconfig::read_from(path), path.display().to_string()),
-            None => (Kubeconfig::read(), "$KUBECONFIG or ~/.kube/config".to_owned()),
+            None => (read_usual_kubeconfig(), "$KUBECONFIG or ~/.kube/config".to_owned()),
         };
         read.map_err(|error| anyhow!("{}", describe_kubeconfig(&error, &name)))
     }
@@ -113,6 +113,22 @@ impl ClusterFlags {
         let version = version.with_context(|| format!("cannot reach the API server at {host}"))?;
         Ok(Cluster { reader: Reader { client }, namespace: self.namespace()?, version })
     }
+}
+
+/// As kubectl does, passes over the files of `$KUBECONFIG` that do not exist.
+fn read_usual_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut files =
+        std::env::split_paths(&listed).filter(|path| path.exists()).map(Kubeconfig::read_from);
+    let Some(first) = files.next() else { return Kubeconfig::read() };
+    files.try_fold(first?, |merged, next| merged.merge(next?))
+}
+
+/// To kubectl a bare number is seconds.
+fn timeout(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .map(Duration::from_secs)
+        .or_else(|_| value::duration(text).map_err(|it| it.to_string()))
 }
 
 impl Cluster {

@@ -70,7 +70,7 @@ async fn metrics_api(
         Err(error) if status_code(&error) == Some(403) => Finding::unchecked(&briefly(error)),
         Err(error) => match (api.is_unregistered().await, falls_back) {
             (true, true) if is_fed => {
-                Finding::ok("There is no metrics API, and the kubelets report usage")
+                Finding::ok("There is no metrics API, but no autoscaler lacks usage")
             }
             (true, true) => Finding::warning(
                 "There is no metrics API, so the recommender asks the kubelets",

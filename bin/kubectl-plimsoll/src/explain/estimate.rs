@@ -7,8 +7,8 @@ use plimsoll_api::checkpoint::{CheckpointObject, Family};
 use plimsoll_core::{
     ContainerRecommendation, PerResource, Resource,
     learn::{
-        ContainerHistory, Estimate, Link, Situation, WorkloadFacts, WorkloadHistory,
-        retrace as retrace_in_core,
+        ContainerHistory, Estimate, EstimatorKind, Link, Situation, Stage, WorkloadFacts,
+        WorkloadHistory, retrace as retrace_in_core,
     },
 };
 
@@ -65,6 +65,12 @@ pub(super) async fn retrace(
     };
     let (advice, links) = retrace_in_core(&situation, &recommender.learning.estimation());
 
+    let adapted = links.iter().any(|link| link.stage == Stage::Pace);
+    if model.tuning.estimator == EstimatorKind::Adaptive && !links.is_empty() && !adapted {
+        let note = "The percentile estimator stands in for adaptive, as it does wherever a change costs a restart.";
+        notes.push(note.into());
+    }
+
     let entries = published.containers.iter().chain(&advice.recommendation.containers);
     let names: BTreeSet<&str> =
         entries.map(|entry| entry.name.as_str()).chain(running.iter().copied()).collect();
@@ -101,6 +107,12 @@ async fn restore(
     notes: &mut Vec<String>,
 ) -> (WorkloadHistory, Vec<(String, Samples)>) {
     let Workload { stored, now, .. } = *workload;
+    if recommender.storage == "prometheus" {
+        notes.push(
+            "The history is in Prometheus, so the steps start at the published figures.".into(),
+        );
+        return Default::default();
+    }
     let resource = Family::of(stored.kind).api_resource();
     let listed = cluster.list::<CheckpointObject>(&resource, Some(&stored.namespace)).await;
     notes

@@ -194,14 +194,14 @@ fn why_kept(
 ) -> String {
     let mode = workload.model.mode;
     let difference = format!("{:.0}% from its target", assessment.difference * 100.0);
-    if !mode.changes_running_pods() {
+    if pod.state.is_boosted() {
+        "it has its startup boost".to_owned()
+    } else if !mode.changes_running_pods() {
         format!("mode {} changes no running pod", mode.name())
     } else if workload.stored.in_force().containers.is_empty() {
         "there is no recommendation".to_owned()
     } else if pod.node.is_none() {
         "it has no node yet".to_owned()
-    } else if pod.state.is_boosted() {
-        "it has its startup boost".to_owned()
     } else if assessment.trigger.is_some() {
         "it is as near its target as a resize gets it".to_owned()
     } else if assessment.outside {

@@ -18,6 +18,9 @@ pub(super) struct Settings {
     #[command(flatten)]
     pub(super) learning: LearningFlags,
 
+    #[arg(long, default_value = "checkpoint")]
+    pub(super) storage: String,
+
     #[command(flatten)]
     pub(super) update: UpdateFlags,
 

@@ -24,6 +24,7 @@ use number::DecimalMark;
 
 /// Hardly a process runs in fewer bytes.
 const LEAST_PLAUSIBLE_MEMORY: i64 = 64 << 10;
+const MOST_USUAL_MILLICORES: i64 = 128_000;
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "CSV files")]
@@ -69,6 +70,10 @@ impl Recording {
         ensure!(!recording.series.is_empty(), "the file holds no samples");
         if recording.peak(Resource::Memory).is_some_and(|peak| peak < LEAST_PLAUSIBLE_MEMORY) {
             let note = "memory was read as bytes, and never reaches 64Ki. Is its unit missing?";
+            recording.notes.push(note.to_owned());
+        }
+        if recording.peak(Resource::Cpu).is_some_and(|peak| peak > MOST_USUAL_MILLICORES) {
+            let note = "CPU was read as cores, and passes 128. Is its unit missing?";
             recording.notes.push(note.to_owned());
         }
         let mut lone = recording.series.iter().filter(|(_, samples)| samples.len() == 1);

@@ -169,6 +169,9 @@ impl Series<'_> {
                 "is a counter; query its rate, as in rate(container_cpu_usage_seconds_total[5m])",
             );
         }
+        if metric.ends_with("_requests") || metric.ends_with("_limits") {
+            return Err("is what containers ask for, not what they use");
+        }
         let clue = self.label("resource").unwrap_or(metric);
         let named = Resource::ALL.into_iter().find(|resource| clue.contains(resource.name()));
         if let Some(resource) = given.or(named) {

@@ -35,9 +35,16 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> anyhow::Result<Recording> 
     let table = Table::find(text)?;
     let mark = dialect.decimal_mark.or_else(|| table.decimal_mark());
     let mut rows: BTreeMap<String, Vec<(Sample, usize)>> = BTreeMap::new();
+    let mut has_sandboxes = false;
     for (row, offset) in table.rows() {
-        let read = table.read(&row, dialect.time_format.as_deref(), mark);
-        match read {
+        let read = |row: &StringRecord| table.read(row, dialect.time_format.as_deref(), mark);
+        let mut spanned = row.iter().filter_map(|cell| Some(cell.split_once(['\n', '\r'])?.1));
+        if spanned.any(|rest| records(rest, table.separator).any(|(it, _)| read(&it).is_ok())) {
+            bail!("line {}: a quote left open swallows the rows below", line_at(text, offset));
+        }
+        match read(&row) {
+            _ if row[0].starts_with("# ") => {}
+            Ok((name, _)) if name.ends_with("/POD") => has_sandboxes = true,
             Ok((_, sample)) if sample.usage == Amounts::default() => {}
             Ok((name, sample)) => rows.entry(name).or_default().push((sample, offset)),
             Err(_) if table.is_aside(&row) => {}
@@ -65,7 +72,15 @@ pub(super) fn parse(text: &str, dialect: &Dialect) -> anyhow::Result<Recording> 
         })?;
         Ok((name, samples))
     });
-    Ok(Recording { series: series.collect::<anyhow::Result<_>>()?, notes: Vec::new() })
+    let left_out = has_sandboxes.then(|| "left out the rows of sandboxes.".to_owned());
+    let unread = table.unread_names().map(|heading| {
+        format!(
+            "all rows were taken for one workload. If {} tells them apart, rename it to workload.",
+            quote(heading)
+        )
+    });
+    let notes = left_out.into_iter().chain(unread).collect();
+    Ok(Recording { series: series.collect::<anyhow::Result<_>>()?, notes })
 }
 
 impl<'a> Table<'a> {
@@ -77,19 +92,23 @@ impl<'a> Table<'a> {
         });
         let lines =
             lines.filter(|(line, _)| !line.trim().is_empty()).take(MOST_LINES_BEFORE_HEADER);
-        let mut first_fault = None;
+        let (mut found, mut first_fault) = (None, None);
         for (line, body) in lines.filter(|(line, _)| line.len() <= LONGEST_HEADER) {
-            for separator in SEPARATORS {
-                let Some((header, _)) = records(line, separator).next() else { continue };
-                match Columns::recognise(&header) {
-                    Some(Ok(columns)) => {
-                        return Ok(Self { text, separator, header, columns, body });
-                    }
-                    // A title may look like a header, and the real one is yet to come.
-                    Some(Err(cause)) => drop(first_fault.get_or_insert((body - line.len(), cause))),
-                    None => {}
-                }
+            let table = SEPARATORS.into_iter().find_map(|separator| {
+                let (header, _) = records(line, separator).next()?;
+                // A title may look like a header, and the real one is yet to come.
+                let fault = |cause| _ = first_fault.get_or_insert((body - line.len(), cause));
+                let columns = Columns::recognise(&header)?.map_err(fault).ok()?;
+                Some(Self { text, separator, header, columns, body })
+            });
+            match table {
+                Some(table) => found = Some(table),
+                None if found.is_some() && !line.starts_with('#') => break,
+                None => {}
             }
+        }
+        if let Some(table) = found {
+            return Ok(table);
         }
         let (offset, cause) = first_fault.unwrap_or_else(|| {
             let start = quote(text.trim_start().lines().next().unwrap_or_default());
@@ -104,6 +123,20 @@ impl<'a> Table<'a> {
         let rows = records(&self.text[self.body..], self.separator);
         rows.filter(|(row, _)| row.iter().any(|cell| !cell.trim().is_empty()))
             .map(|(row, offset)| (row, self.body + offset))
+    }
+
+    /// In a table without names, the heading of a column of words that differ.
+    fn unread_names(&self) -> Option<&str> {
+        let differs = |&index: &usize| {
+            let rows = self.rows().filter(|(row, _)| !self.is_aside(row));
+            let cells = rows.filter_map(|(row, _)| Some(row.get(index)?.trim().to_owned()));
+            let mut words =
+                cells.filter(|it| it.starts_with(char::is_alphabetic) && !number::is_gap(it));
+            words.next().is_some_and(|first| words.any(|word| word != first))
+        };
+        let mut unread = (0..self.header.len())
+            .filter(|&it| self.columns.name.is_empty() && it != self.columns.time);
+        self.header.get(unread.find(differs)?)
     }
 
     /// The first number that can be read in one way only decides for the whole file.
@@ -174,7 +207,7 @@ impl<'a> Table<'a> {
             cell.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(heading.trim())
         };
         let is_comment = row[0].trim_start().starts_with('#') && row.len() < self.columns.width();
-        is_comment || row[0].starts_with("# ") || row.iter().zip(&self.header).all(repeats)
+        is_comment || row.iter().zip(&self.header).all(repeats)
     }
 }
 

@@ -170,3 +170,35 @@ fn a_bad_range_query_is_refused_with_the_cause() {
     let told = Recording::parse(&unclear, Some(Resource::Cpu), &Dialect::default()).unwrap();
     assert_eq!(told.series["workload"], [sample(0, Some(5_000_000), None)]);
 }
+
+#[test]
+fn a_quote_that_swallows_rows_is_refused_and_a_note_of_several_lines_is_not() {
+    let table = |note| {
+        format!(
+            "time,app,cpu,memory,note\n1769860800,web,250m,1.5Gi,{note}\n1769861100,web,1234m,1Gi,\n"
+        )
+    };
+    assert_refused(parse(&table("\"oops")), "line 2: a quote left open");
+    assert_eq!(parse(&table("\"one,\ntwo\"")).unwrap().series, web());
+}
+
+#[test]
+fn comments_are_neither_header_nor_rows() {
+    let text = "# exported, date, cpu\nCPU, memory, time\napp,time,cpu,memory\n# old,1769860500,9,1Gi\nweb,1769860800,250m,1.5Gi\nweb,1769861100,1234m,1Gi";
+    assert_eq!(parse(text).unwrap(), Recording { series: web(), notes: Vec::new() });
+}
+
+#[test]
+fn what_may_have_been_misread_is_noted() {
+    for (text, words) in [
+        ("time,application,cpu\n1769860800,web,1\n1769860807,db,2", r#"If "application" tells"#),
+        ("time,cpu\n1769860800,250", "CPU was read as cores"),
+        (
+            "time,pod,container,cpu\n1769860800,a,app,1\n1769860800,a,POD,0",
+            "left out the rows of sandboxes",
+        ),
+    ] {
+        let notes = parse(text).unwrap().notes;
+        assert!(notes.iter().any(|note| note.contains(words)), "{notes:?}");
+    }
+}

@@ -43,6 +43,12 @@ impl Outcome {
                 "the totals leave out {count} shorter than the --warm-up of {warm_up}."
             ));
         }
+        let first_end = series.values().filter_map(|it| Some(it.last()?.time)).min();
+        if series.values().any(|it| it.first().map(|first| first.time) > first_end) {
+            let note = "some series end before others begin, and the totals add them up all the \
+                        same. If they are pods of one workload, give them one name.";
+            notes.push(note.to_owned());
+        }
         let workloads = replay_all(series.into_iter().collect(), setups);
         Self { setups: setups.into(), workloads, warm_up, notes }
     }

@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::workload::BuiltinKind;
 use plimsoll_cluster::flags::value;
 use plimsoll_core::{
-    Amounts, Autoscaler, Container, PerResource, Phase, Recommendation, Requirements, Resource,
-    Role, WorkloadRef,
+    Amounts, Autoscaler, Container, PerResource, Phase, QosClass, Recommendation, Requirements,
+    Resource, Role, WorkloadRef,
     learn::{EstimatorKind, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
     replay::{Setup, WARM_UP, replay},
     report::{self, Proposal, Recommender, Target},
@@ -74,16 +74,22 @@ impl Appraisal {
                     by_percentile.container(name).map(|it| it.target).unwrap_or_default()
                 }
                 EstimatorKind::Adaptive => {
-                    mean_request(&samples, *present, requests.len(), &method.setup)
+                    let mean = mean_request(&samples, *present, requests.len(), &method.setup);
+                    Amounts {
+                        memory: mean.memory.max(as_limit(workload, &samples, method)),
+                        ..mean
+                    }
                 }
             };
-            for resource in
-                Resource::ALL.into_iter().filter(|&each| sets_replicas(workload, name, each))
-            {
-                recommended[resource] = present[resource];
-                notes.push(format!(
-                    "The {resource} request of {name} stays, since an HPA scales by it."
-                ));
+            for resource in Resource::ALL {
+                let advised = recommended[resource];
+                recommended[resource] = match why_it_stays(workload, name, resource) {
+                    Some(why) => {
+                        notes.push(format!("The {resource} request of {name} stays, since {why}."));
+                        present[resource]
+                    }
+                    None => advised.map(|it| allowed(workload, name, resource, it)),
+                };
             }
             containers.push(ContainerAppraisal::new(name, *present, recommended, &samples, method));
         }
@@ -169,9 +175,16 @@ impl ContainerAppraisal {
 /// By container. Pods come before the template, since admission may have changed them.
 fn requests(workload: &Workload, usage: &Usage) -> BTreeMap<String, Amounts> {
     let mut of_pods: BTreeMap<&str, Vec<Amounts>> = BTreeMap::new();
-    let containers = workload.pods.iter().flat_map(|pod| pod.state.containers.iter());
-    for container in containers.filter(|it| it.role == Role::Main) {
-        of_pods.entry(&container.name).or_default().push(container.requests.amounts());
+    for pod in workload.pods.iter().map(|pod| &pod.state) {
+        for container in pod.containers.iter().filter(|it| it.role == Role::Main) {
+            let mut requests = container.requests.amounts();
+            if let Some(own) =
+                pod.submitted.container(&container.name).filter(|_| container.boosted)
+            {
+                requests.cpu = own.resources.requests.amounts().cpu;
+            }
+            of_pods.entry(&container.name).or_default().push(requests);
+        }
     }
     let mean = |all: &[Amounts], resource| {
         let sum = all
@@ -239,12 +252,43 @@ fn mean_request(samples: &[Sample], initial: Amounts, containers: usize, setup: 
     }
 }
 
-/// A smaller request would then only buy more pods.
-fn sets_replicas(workload: &Workload, container: &str, resource: Resource) -> bool {
-    let mut metrics = workload.horizontal.iter().flat_map(|horizontal| &horizontal.utilization);
-    metrics.any(|(its, only, _)| {
-        *its == resource && only.as_ref().is_none_or(|only| only == container)
-    })
+/// In a Guaranteed pod the request is the limit, which `adaptive` keeps above the peak.
+fn as_limit(workload: &Workload, samples: &[Sample], method: &Method) -> Option<i64> {
+    let guaranteed =
+        workload.pods.iter().any(|it| it.state.spec.qos_class() == QosClass::Guaranteed);
+    let peak = samples.iter().filter_map(|it| it.usage.memory).max().filter(|_| guaranteed)?;
+    Some((peak as f64 * (1.0 + method.setup.estimation.margin_fraction)) as i64)
+}
+
+fn why_it_stays(workload: &Workload, container: &str, resource: Resource) -> Option<&'static str> {
+    let is_meant =
+        |its, only: Option<&str>| its == resource && only.is_none_or(|it| it == container);
+    let mut of_hpa = workload.horizontal.iter().flat_map(|horizontal| &horizontal.utilization);
+    let goal = workload.model.as_ref().and_then(|model| model.replica_goal.as_ref());
+    let mut declared = workload.pods.iter().filter_map(|pod| pod.state.spec.resources.as_ref());
+    // Where replicas follow a request, a smaller one would only buy more pods.
+    if of_hpa.any(|(its, only, _)| is_meant(*its, only.as_deref())) {
+        Some("an HPA scales by it")
+    } else if goal
+        .is_some_and(|it| it.utilization_targets().any(|(its, only, _)| is_meant(its, only)))
+    {
+        Some("its autoscaler scales by it")
+    } else if workload.model.as_ref().is_some_and(|it| !it.policy(container).controls(resource)) {
+        Some("its autoscaler leaves it alone")
+    } else if declared.any(|pod| pod.requests[resource].is_some()) {
+        Some("the pod's own spec.resources, which the totals leave out, is what it reserves")
+    } else {
+        None
+    }
+}
+
+/// Within the bounds of the workload's autoscaler.
+fn allowed(workload: &Workload, container: &str, resource: Resource, amount: i64) -> i64 {
+    let Some(policy) = workload.model.as_ref().map(|it| it.policy(container)) else {
+        return amount;
+    };
+    let least = policy.min_allowed[resource].unwrap_or(0);
+    amount.max(least).min(policy.max_allowed[resource].unwrap_or(i64::MAX))
 }
 
 /// As a recommendation rule's Replicas recommender counts them.
@@ -256,6 +300,9 @@ fn replicas(
 ) -> Result<i32, String> {
     if let Some(horizontal) = &workload.horizontal {
         return Err(format!("the HPA {} sets them", horizontal.name));
+    }
+    if workload.model.as_ref().is_some_and(|model| model.replica_goal.is_some()) {
+        return Err("its autoscaler sets them".into());
     }
     method.step.ok_or("live usage is too short to count them from")?;
     let containers = requests.iter().map(|(name, amounts)| {

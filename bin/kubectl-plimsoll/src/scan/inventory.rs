@@ -10,7 +10,7 @@ use plimsoll_api::{
     workload::{BuiltinKind, Horizontal},
 };
 use plimsoll_core::{
-    Phase,
+    Autoscaler, Phase,
     replicas::ReadyStatus,
     report::{Target, TargetPod},
 };
@@ -46,6 +46,8 @@ pub(super) struct Workload {
     pub(super) horizontal: Option<Horizontal>,
     /// As in `VerticalPodAutoscaler/web`.
     pub(super) autoscaler: Option<String>,
+    /// That autoscaler, if it is valid.
+    pub(super) model: Option<Autoscaler>,
 }
 
 impl Inventory {
@@ -92,6 +94,7 @@ impl Inventory {
                 workloads.push(Workload {
                     horizontal: horizontal.map(|(_, horizontal)| horizontal.clone()),
                     autoscaler: autoscaler.map(Listed::title),
+                    model: autoscaler.and_then(|it| it.stored.model.clone().ok()),
                     ..Workload::new(link, pods)
                 });
             }
@@ -138,6 +141,7 @@ impl Workload {
             pods,
             horizontal: None,
             autoscaler: None,
+            model: None,
         }
     }
 }

@@ -38,7 +38,9 @@ pub(super) async fn sample(
             progress.inc(1);
         }
         let pods = api.read().await.map_err(briefly);
-        for pod in pods.context("there is no --prometheus-address, and the metrics API failed")? {
+        for pod in pods.context(
+            "give --prometheus-address, or install metrics-server: the metrics API failed",
+        )? {
             let Some(&owner) = owners.get(&(pod.namespace, pod.pod.clone())) else { continue };
             for (container, sample) in pod.containers {
                 let pods = usages[owner].containers.entry(container).or_default();

@@ -194,3 +194,23 @@ fn an_injected_container_is_resized_only_when_asked_and_never_costs_an_eviction(
         );
     }
 }
+
+#[test]
+fn an_adaptive_target_that_no_resize_reaches_replaces_only_old_or_starved_pods() {
+    let verdict = |target, hours: i64| {
+        let scene = Scene::new("InPlaceOrRecreate", "1 1Gi", target).tuned("estimator", "adaptive");
+        scene.set("status.startTime", json!(ago(hours * 60))).verdict()
+    };
+    assert_eq!(verdict("1500m 1Gi", 11), "resize app to 1500m/- 1Gi/-");
+    assert_eq!(verdict("1500m 1Gi", 12), "resize app to 1500m/- 1Gi/-, else evict");
+    assert_eq!(verdict("2 1Gi", 1), "resize app to 2/- 1Gi/-, else evict");
+}
+
+#[test]
+fn a_request_stays_high_enough_for_a_limit_ranges_ratio_to_admit_the_published_floor() {
+    let floor = json!({ "version": 1, "bytes": { "app": 4608 * MI } });
+    let scene = Scene::new("InPlace", "- 4Gi/5Gi", "- 600Mi")
+        .tuned("least-memory-limits", &floor.to_string())
+        .limit_range(json!({ "type": "Container", "maxLimitRequestRatio": { "memory": "1.5" } }));
+    assert_eq!(scene.created(), ["-/- 3Gi/4608Mi"]);
+}

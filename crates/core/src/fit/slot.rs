@@ -29,6 +29,8 @@ pub(super) struct Slot {
     min_allowed: i64,
     max_allowed: i64,
     policy: LimitPolicy,
+    /// The least request at which a LimitRange's ratio admits the limit that has to stay valid.
+    under_least_limit: i64,
     pub(super) submitted: i64,
     pub(super) limit: Limit,
     /// The least and the most request that the container alone is valid with.
@@ -72,6 +74,7 @@ impl Slot {
             min_allowed: wish.min_allowed,
             max_allowed: wish.max_allowed,
             policy: LimitRule::Unchanged.into(),
+            under_least_limit: 0,
             submitted: submitted.requests.amounts()[resource].unwrap_or(0),
             limit: millis(present).map_or(Limit::Absent, Limit::Fixed),
             floor: 0,
@@ -86,6 +89,10 @@ impl Slot {
             }
         }
         slot.find_valid_requests();
+        if let Some(limit) = wish.least_limit.filter(|_| slot.scales()) {
+            let least = slot.least_request_for(limit.min(slot.range_max()));
+            slot.under_least_limit = least.min(slot.max_allowed);
+        }
 
         // Rounding such a request would cost a Guaranteed pod its class.
         let exact = millis(submitted.requests[resource]).unwrap_or(0);
@@ -111,6 +118,13 @@ impl Slot {
         if self.scales() {
             self.floor = self.floor.max(self.ceiling.min(1));
         }
+    }
+
+    fn least_request_for(&self, limit: i64) -> i64 {
+        let admitted = |request| {
+            self.bounds.admit_ratio(Some(self.in_millis(request)), Some(self.in_millis(limit)))
+        };
+        furthest(limit, 0, admitted).unwrap_or(0)
     }
 
     pub(super) fn scales(&self) -> bool {
@@ -173,7 +187,12 @@ impl Slot {
         let caps = [
             (self.range_min(), Reason::ContainerRangeMin, keeping_ratio, self.max_reason),
             (self.min_allowed, Reason::MinAllowed, self.max_allowed, Reason::MaxAllowed),
-            (0, Reason::LimitFloor, self.policy.ceiling.unwrap_or(i64::MAX), Reason::LimitCeiling),
+            (
+                self.under_least_limit,
+                Reason::LimitFloor,
+                self.policy.ceiling.unwrap_or(i64::MAX),
+                Reason::LimitCeiling,
+            ),
             (self.floor, floor_reason, self.ceiling, ceiling_reason),
         ];
         for (least, raised, most, lowered) in caps {

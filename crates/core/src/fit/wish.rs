@@ -13,6 +13,8 @@ pub(super) struct Wish {
     pub(super) min_allowed: i64,
     pub(super) max_allowed: i64,
     pub(super) limit: LimitPolicy,
+    /// A limit that the request has to leave valid, even if that costs its target.
+    pub(super) least_limit: Option<i64>,
     /// The values whose ratio is kept.
     pub(super) origin: Requirements,
 }
@@ -52,6 +54,7 @@ impl Wish {
             min_allowed: policy.min_allowed[resource].unwrap_or(0),
             max_allowed: policy.max_allowed[resource].unwrap_or(i64::MAX),
             limit: autoscaler.limit_policy(&container.name, resource),
+            least_limit: autoscaler.published_floor(&container.name, resource),
             ..unbound
         })
     }
@@ -64,6 +67,7 @@ impl Wish {
             min_allowed: 0,
             max_allowed: i64::MAX,
             limit: if scales { LimitRule::KeepRatio } else { LimitRule::Unchanged }.into(),
+            least_limit: None,
             origin: container.resources,
         }
     }

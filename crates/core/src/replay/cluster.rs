@@ -9,7 +9,7 @@ use crate::{
     Amounts, Autoscaler, Container, ContainerRecommendation, ContainerState, Pod, PodSpec,
     Quantities, Recommendation, Requirements, Tuning, UpdateMode,
     fit::Surroundings,
-    learn::{HistorySettings, Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
+    learn::{Sample, Situation, WorkloadFacts, WorkloadHistory, recommend},
     update::assess,
 };
 
@@ -26,17 +26,14 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub(super) fn new(setup: &Setup, step: SignedDuration) -> Self {
+    pub(super) fn new(setup: &Setup) -> Self {
         let mode = match setup.mode {
             Mode::Recreate => UpdateMode::Recreate,
             Mode::InPlace => UpdateMode::InPlace,
         };
         let tuning = Tuning { estimator: setup.estimator, ..Tuning::default() };
         let autoscaler = Autoscaler { mode, tuning, ..Autoscaler::default() };
-        let history = HistorySettings {
-            sample_minutes: step.as_mins().max(1).unsigned_abs(),
-            ..setup.history.for_container(&autoscaler, CONTAINER)
-        };
+        let history = setup.history.for_container(&autoscaler, CONTAINER);
         Self {
             setup: Setup { history, ..*setup },
             autoscaler,
@@ -50,7 +47,8 @@ impl Cluster {
         self.pod.containers[0].requests.amounts()
     }
 
-    pub(super) fn pass(&mut self, sample: Sample) {
+    pub(super) fn pass(&mut self, sample: Sample, step: SignedDuration) {
+        self.setup.history.sample_minutes = step.as_mins().max(1).unsigned_abs();
         self.pod.started_at.get_or_insert(sample.time);
         self.run_recommender(sample);
         // A pod at its target is never changed, and asking the updater takes time.

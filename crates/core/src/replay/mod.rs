@@ -17,6 +17,9 @@ use crate::{
 };
 use cluster::Cluster;
 
+/// How far back a replay looks to tell the time that a sample stands for.
+const RECENT_STEPS: usize = 8;
+
 /// How a running pod gets new requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -78,10 +81,12 @@ pub fn replay(samples: &[Sample], setup: &Setup) -> Replay {
         let sampled = || samples.iter().any(|sample| sample.usage[resource].is_some());
         setup.initial[resource].or_else(|| sampled().then(|| setup.estimation.pod_floor[resource]))
     });
-    let mut cluster = Cluster::new(&Setup { initial, ..*setup }, step);
-    let moments = samples.iter().map(|&sample| {
+    let mut cluster = Cluster::new(&Setup { initial, ..*setup });
+    let moments = samples.iter().enumerate().map(|(index, &sample)| {
+        // Up to the sample whose request this pass decides.
+        let recent = &samples[index.saturating_sub(RECENT_STEPS)..samples.len().min(index + 2)];
         let request = cluster.requests();
-        cluster.pass(sample);
+        cluster.pass(sample, usual_step(recent));
         Moment { sample, request }
     });
     let moments = moments.collect();

@@ -18,8 +18,8 @@ pub struct Tally {
     pub resizes: u64,
     /// The resizes that replaced the pod.
     pub restarts: u64,
-    /// The time that the scored samples stand for, so without gaps.
-    pub days: f64,
+    /// Those that have samples.
+    days: f64,
     /// The mean request, in cores and bytes.
     reserved: PerResource<f64>,
     cpu_samples: u64,
@@ -57,16 +57,19 @@ impl Replay {
 
         let changes = self.moments[skipped.saturating_sub(1)..].array_windows();
         let resizes = changes.filter(|[old, new]| old.request != new.request).count() as u64;
-        let days = |samples: usize| samples as f64 * self.step.as_secs_f64() / DAY_SECONDS as f64;
+        let second = |moment: &Moment| (age(moment) - age(&scored[0])).as_secs();
+        let days = |counts: fn(&&Moment) -> bool| {
+            days_sampled(scored.iter().filter(counts).map(second), self.step)
+        };
         let excesses = |resource| scored.iter().filter_map(move |moment| moment.excess(resource));
         let overrun: BTreeSet<i64> = (scored.iter())
             .filter(|moment| moment.excess(Resource::Memory) > Some(0))
-            .map(|moment| (age(moment) - age(&scored[0])).as_secs() / DAY_SECONDS)
+            .map(|moment| second(moment) / DAY_SECONDS)
             .collect();
         Some(Tally {
             resizes,
             restarts: if self.mode == Mode::Recreate { resizes } else { 0 },
-            days: days(scored.len()),
+            days: days(|_| true),
             reserved: PerResource::from_fn(|resource| {
                 let requests = scored.iter().filter_map(|moment| moment.request[resource]);
                 total(requests, resource) / scored.len() as f64
@@ -75,7 +78,7 @@ impl Replay {
             cpu_samples_short: excesses(Resource::Cpu).filter(|&excess| excess > 0).count() as u64,
             cpu_used: total(scored.iter().filter_map(|each| each.sample.usage.cpu), Resource::Cpu),
             cpu_unmet: total(excesses(Resource::Cpu), Resource::Cpu),
-            memory_days: days(excesses(Resource::Memory).count()),
+            memory_days: days(|moment| moment.sample.usage.memory.is_some()),
             memory_days_overrun: overrun.len() as u64,
         })
     }
@@ -87,6 +90,18 @@ impl Moment {
         let used = self.sample.usage[resource]?;
         Some(used.saturating_sub(self.request[resource].unwrap_or(0)).max(0))
     }
+}
+
+/// The last day counts as far as its last sample reaches.
+fn days_sampled(seconds: impl Iterator<Item = i64>, step: SignedDuration) -> f64 {
+    let (mut days, mut last) = (0, None);
+    for second in seconds {
+        days += i64::from(
+            last.replace(second).is_none_or(|it| it / DAY_SECONDS < second / DAY_SECONDS),
+        );
+    }
+    let reach = last.map_or(DAY_SECONDS, |second| second % DAY_SECONDS + step.as_secs());
+    (days - 1) as f64 + (reach as f64 / DAY_SECONDS as f64).min(1.0)
 }
 
 fn total(amounts: impl Iterator<Item = i64>, resource: Resource) -> f64 {

@@ -103,7 +103,7 @@ pub fn assessed_alike(left: &Pod, right: &Pod, settings: &UpdateSettings, now: T
         && is_old(left, settings, now) == is_old(right, settings, now)
 }
 
-fn is_old(pod: &Pod, settings: &UpdateSettings, now: Timestamp) -> bool {
+pub(super) fn is_old(pod: &Pod, settings: &UpdateSettings, now: Timestamp) -> bool {
     pod.started_at.is_some_and(|start| now.duration_since(start) >= settings.lifetime_threshold)
 }
 

@@ -36,6 +36,8 @@ pub enum Hold {
     Paused(Pause),
     #[error(transparent)]
     NoSurge(#[from] NoSurge),
+    #[error("it cannot be resized, and is too young to be replaced for an adaptive target")]
+    TooYoung,
     #[error("it has not started, and so cannot be resized")]
     NotStarted,
     #[error(transparent)]
@@ -76,7 +78,7 @@ impl Hold {
             Self::Awaiting => "AwaitingReplacements",
             Self::Paused(Pause { fault, .. }) => Fault::reason(*fault),
             Self::NoSurge(_) => "SurgeUnavailable",
-            Self::NotStarted | Self::Unresizable(_) => "InPlaceResizeSkipped",
+            Self::NotStarted | Self::TooYoung | Self::Unresizable(_) => "InPlaceResizeSkipped",
             Self::Resizing(ResizeState::Infeasible) => "InPlaceResizeInfeasible",
             Self::Resizing(_) => "InPlaceResizePending",
         }

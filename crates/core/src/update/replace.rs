@@ -1,6 +1,9 @@
 //! The step that replaces a pod, and all that has to allow a restart.
 
-use super::{Action, Assessment, Case, Cost, Hold, Step, WorkloadState};
+use super::{Action, Assessment, Case, Cost, Hold, Step, Trigger, WorkloadState, assess::is_old};
+
+/// The distance to a target of twice the request.
+const STARVED: f64 = 1.0;
 
 impl Case<'_> {
     pub(super) fn replacement(
@@ -11,6 +14,9 @@ impl Case<'_> {
         let (down, tuning) = (self.pod.is_down(self.now), &self.autoscaler.tuning);
         if !assessment.meets_eviction_requirements {
             return Err(Hold::EvictionRequirements);
+        }
+        if !down && self.is_too_young_to_adapt(assessment) {
+            return Err(Hold::TooYoung);
         }
         workload.gate.admit(down)?;
         self.may_restart(workload)?;
@@ -28,6 +34,16 @@ impl Case<'_> {
             cost: self.cost_of_losing_it(),
             min_replicas: if exempt { 0 } else { self.min_replicas() },
         })
+    }
+
+    /// Adaptive targets move several times a day. Where resizes fail, evictions must not keep pace.
+    fn is_too_young_to_adapt(&self, assessment: &Assessment) -> bool {
+        let Self { pod, autoscaler, rules, now, .. } = *self;
+        let is_urgent = assessment.trigger.is_some_and(Trigger::is_oom)
+            || (assessment.scale_up && assessment.difference >= STARVED);
+        autoscaler.mode.resizes_in_place()
+            && pod.containers.iter().any(|container| autoscaler.adapts(&container.name))
+            && !(is_urgent || is_old(pod, &rules.settings, now))
     }
 
     /// Whether the replacement could run, and would be no worse off.

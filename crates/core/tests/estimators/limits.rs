@@ -33,10 +33,12 @@ fn the_memory_limit_stays_above_the_weeks_peak_while_the_request_comes_down() {
 
 #[test]
 fn a_guaranteed_pod_keeps_its_class_and_so_requests_the_weeks_peak() {
-    let mut scene = after_a_peak(using(1000, 1024), UpdateMode::InPlace);
-    scene.run(5 * DAY, using(100, 500));
-    assert!(scene.memory() >= 4600);
-    assert_eq!(scene.pods[0].spec.qos_class(), QosClass::Guaranteed);
+    for mode in [UpdateMode::InPlace, UpdateMode::Recreate] {
+        let mut scene = after_a_peak(using(1000, 1024), mode);
+        scene.run(6 * DAY, using(100, 500));
+        assert!(scene.memory() >= 4600, "{mode:?}");
+        assert_eq!(scene.pods[0].spec.qos_class(), QosClass::Guaranteed);
+    }
 }
 
 #[test]

@@ -85,9 +85,18 @@ fn the_figures_follow_their_definitions_and_leave_out_gaps() {
         bytes: 3072.0 * MI as f64,
         cpu_shortfall: 0.5,
         cpu_unmet: 0.25,
-        memory_overrun: 0.5,
-        resizes_per_day: 1.0,
-        restarts_per_day: 1.0,
+        memory_overrun: 1.0 / 3.0,
+        resizes_per_day: 2.0 / 3.0,
+        restarts_per_day: 2.0 / 3.0,
     };
     assert_eq!([outcome.tally(step).unwrap(); 2].into_iter().sum::<Tally>().score(), expected);
+}
+
+#[test]
+fn a_later_change_of_step_changes_no_earlier_request() {
+    let slow: Vec<_> = (0..90).map(|it| at(it * 15, using(500 + it * 20, 1000))).collect();
+    let fast = (0..1500).map(|it| at(90 * 15 + it, using(500, 1000)));
+    let longer: Vec<_> = slow.iter().copied().chain(fast).collect();
+    let setup = Setup { initial: using(4000, 8192), ..Setup::new(EstimatorKind::Percentile) };
+    assert_eq!(replay(&slow, &setup).moments, replay(&longer, &setup).moments[..90]);
 }

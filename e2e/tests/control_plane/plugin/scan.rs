@@ -148,3 +148,26 @@ fn without_prometheus_live_usage_comes_with_a_warning_and_autoscalers_are_ready_
     ]);
     assert_eq!(made.collect::<Value>(), expected);
 }
+
+#[test]
+fn no_saving_is_promised_that_an_autoscalers_policy_or_pod_level_resources_rule_out() {
+    let space = Space::new();
+    oversized(&space, "bounded", 1);
+    let policy = json!({ "containerName": "*", "minAllowed": { "cpu": "1" }, "controlledResources": ["cpu"] });
+    space.create(autoscaler(
+        "bounded",
+        json!({ "resourcePolicy": { "containerPolicies": [policy] } }),
+    ));
+    let whole = json!({ "spec": { "resources": { "requests": { "cpu": "4", "memory": "8Gi" } } } });
+    space
+        .create(with(workload("Deployment", "whole", 1), json!({ "spec": { "template": whole } })));
+    space.running("whole", 1);
+    space.set_usage(USAGE);
+
+    let scan =
+        document(&space, &["scan", "--sample-for=0s", "--sort-by=name", "--request-timeout=30"]);
+    let [bounded, whole] = [0, 1].map(|index| &scan["workloads"][index]["containers"][0]);
+    assert_eq!(bounded["recommended"], json!({ "cpuCores": 1.0, "memoryBytes": 2_i64 << 30 }));
+    assert_eq!(whole["recommended"], whole["requests"]);
+    assert!(scan["workloads"][1]["notes"].to_string().contains("spec.resources"), "{scan}");
+}

@@ -68,6 +68,21 @@ impl Cell<'_> {
         self.never_shrunk_blindly(self.round(figures))
     }
 
+    /// Where the percentile stands in, a request that is its own limit does not come down past the
+    /// floor. It is never raised for it, since that would cost a restart.
+    pub(super) fn above_own_limit_floor(&self, figures: Figures) -> Figures {
+        let applies = self.situation.autoscaler.adapts(self.name) && self.is_its_own_limit();
+        let least = applies.then(|| self.least_limit().min(self.requests().max())).flatten();
+        let raise = |amount: Option<i64>| amount.and(amount.max(least));
+        let raised = Figures {
+            target: raise(figures.target),
+            upper_bound: raise(figures.upper_bound),
+            uncapped_target: raise(figures.uncapped_target),
+            ..figures
+        };
+        self.trail.step(Stage::OwnLimit, figures, raised)
+    }
+
     fn record(&self) -> Option<&Record> {
         self.history?.record()
     }

@@ -121,7 +121,7 @@ fn advise(
             let figures = match (&policy.stabilisation, adapted[resource]) {
                 (Some(rules), _) => cell.by_rank(rules, &estimates, coupled),
                 (None, Some(target)) => cell.by_adapting(target),
-                (None, None) => cell.by_percentile(coupled),
+                (None, None) => cell.above_own_limit_floor(cell.by_percentile(coupled)),
             };
             cell.capped(figures).write_to(&mut entry, resource);
             advice.capped.extend(cell.cap_on(&entry));
