@@ -47,7 +47,7 @@ recommender:
     pullPolicy: IfNotPresent
   resources:
     requests:
-      cpu: 20m
+      cpu: 50m
       memory: 64Mi
   extraArgs: []
   extraVolumes: []
@@ -83,7 +83,7 @@ updater:
     pullPolicy: IfNotPresent
   resources:
     requests:
-      cpu: 10m
+      cpu: 50m
       memory: 48Mi
   extraArgs: []
   extraVolumes: []

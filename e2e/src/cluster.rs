@@ -12,7 +12,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::{Api, block_on};
+use crate::{Api, block_on, node_slot::NodeSlot};
 
 /// A path within the repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -23,24 +23,26 @@ pub fn repository(path: &str) -> PathBuf {
 pub struct Cluster {
     folder: PathBuf,
     keeper: Child,
+    _slot: Option<NodeSlot>,
 }
 
 impl Cluster {
     /// A control plane on loopback.
     pub fn start() -> Self {
-        Self::run(&[])
+        Self::run(None)
     }
 
     /// With a real node, which needs root. It is reachable only through [`Self::command`].
     pub fn start_with_node() -> Self {
-        Self::run(&["--node"])
+        Self::run(Some(NodeSlot::wait_for_one()))
     }
 
-    fn run(options: &[&str]) -> Self {
+    fn run(node: Option<NodeSlot>) -> Self {
+        let options = node.as_ref().map(|_| "--node");
         let folder = tempfile::Builder::new().prefix("plimsoll-test.").tempdir().unwrap().keep();
         let mut command = Command::new(repository("hack/cluster.sh"));
         command.arg("run").args(options).arg(&folder).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut cluster = Self { folder, keeper: command.spawn().unwrap() };
+        let mut cluster = Self { folder, keeper: command.spawn().unwrap(), _slot: node };
         let mut line = String::new();
         BufReader::new(cluster.keeper.stdout.take().unwrap()).read_line(&mut line).unwrap();
         assert_eq!(line, "ready\n", "the cluster did not start");

@@ -4,6 +4,7 @@ mod api;
 mod cluster;
 mod component;
 pub mod node;
+mod node_slot;
 pub mod prometheus;
 mod wait;
 
