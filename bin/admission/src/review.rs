@@ -1,12 +1,14 @@
 //! The `admission.k8s.io/v1` protocol.
 
+use std::io::{self, Write};
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use plimsoll_api::{
     Labels,
     autoscaler::{Invalid, Kind},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Value, json, ser::Formatter};
 
 use crate::{additions::Additions, metrics::Subject};
 
@@ -132,9 +134,26 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
+    patch: Option<Bytes<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
+}
+
+struct Bytes<'a>(&'a [u8]);
+
+impl Serialize for Bytes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+/// As a string, a patch would be searched for characters to escape.
+struct BytesInBase64;
+
+impl Formatter for BytesInBase64 {
+    fn write_byte_array<W: Write + ?Sized>(&mut self, out: &mut W, bytes: &[u8]) -> io::Result<()> {
+        write!(out, "\"{}\"", STANDARD.encode(bytes))
+    }
 }
 
 impl Answer {
@@ -145,13 +164,13 @@ impl Answer {
             allowed: self.denial.is_none(),
             status: self.denial.map(|(kind, name, invalid)| invalid_status(kind, &name, &invalid)),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.map(|json| STANDARD.encode(json)),
+            patch: patch.as_deref().map(Bytes),
             warnings: self.warnings,
         };
-        let mut json =
-            Vec::with_capacity(ENVELOPE + response.patch.as_ref().map_or(0, String::len));
+        let mut json = Vec::with_capacity(ENVELOPE + patch.as_ref().map_or(0, Vec::len) * 4 / 3);
         let reply = Reply { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
-        serde_json::to_writer(&mut json, &reply).map(|()| json)
+        reply.serialize(&mut serde_json::Serializer::with_formatter(&mut json, BytesInBase64))?;
+        Ok(json)
     }
 }
 
