@@ -47,7 +47,7 @@ async fn run(flags: Flags, process: Process) -> anyhow::Result<()> {
     let certificates = tls.server_config();
     let present = async {
         watches.synced().await;
-        let mut presence = Presence::new(&flags, &process, tls, punctuality);
+        let mut presence = Presence::new(&flags, &process, tls, punctuality, watches.clone());
         presence.announce().await;
         process.set_ready(true);
         presence.keep_up().await;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use plimsoll_cluster::{Process, describe, lease::Heartbeat};
+use plimsoll_cluster::{Process, cache::Watches, describe, lease::Heartbeat};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
@@ -17,6 +17,7 @@ pub(crate) struct Presence {
     /// Whether the latest CAs are known to be registered.
     registered: bool,
     punctuality: Arc<Punctuality>,
+    watches: Watches,
     lease: Heartbeat,
     lease_interval: Duration,
     lease_due: Instant,
@@ -29,6 +30,7 @@ impl Presence {
         process: &Process,
         tls: Tls,
         punctuality: Arc<Punctuality>,
+        watches: Watches,
     ) -> Self {
         Self {
             tls,
@@ -38,6 +40,7 @@ impl Presence {
                 .then(|| Registration::new(&flags.registration, process)),
             registered: false,
             punctuality,
+            watches,
             lease: Heartbeat::new(process, &flags.status_lease_namespace, &flags.status_lease_name),
             lease_interval: flags.status_lease_update_interval,
             lease_due: Instant::now(),
@@ -72,9 +75,9 @@ impl Presence {
             return warn!(error = describe(&error), "cannot register the webhook");
         }
         self.registered = true;
-        if self.punctuality.has_lapsed() {
+        if let Some(shortcoming) = self.shortcoming() {
             self.lease_due = began + self.lease_interval;
-            return warn!("not renewing the Lease, since most pods' owners were not read in time");
+            return warn!("not renewing the Lease, since {shortcoming}");
         }
         match self.lease.beat(self.lease_interval, self.skipped_namespace.as_deref()).await {
             Ok(()) => self.lease_due = began + self.lease_interval,
@@ -84,5 +87,12 @@ impl Presence {
                 "cannot renew the Lease"
             ),
         }
+    }
+
+    fn shortcoming(&self) -> Option<String> {
+        if self.punctuality.has_lapsed() {
+            return Some("most pods' owners were not read in time".to_owned());
+        }
+        Some(format!("what it knows of {} may be out of date", self.watches.lagging()?))
     }
 }

@@ -6,7 +6,9 @@ use governor::{DefaultDirectRateLimiter, RateLimiter};
 use jiff::Timestamp;
 use plimsoll_api::pod::KnownPod;
 use plimsoll_cluster::{
-    Process, home_namespace,
+    Process,
+    cache::Watches,
+    home_namespace,
     plan::{AdmissionLease, Coverage, Planner, Skip, WorkloadPlan},
 };
 use plimsoll_core::{
@@ -27,6 +29,7 @@ pub(crate) struct Executor {
     calls: Calls,
     probe: MemoryProbe,
     interval: Duration,
+    watches: Watches,
     lease: AdmissionLease,
     eviction_limit: Option<DefaultDirectRateLimiter>,
     resize_limit: Option<DefaultDirectRateLimiter>,
@@ -47,7 +50,7 @@ pub(crate) struct Deed {
 }
 
 impl Executor {
-    pub(crate) fn new(flags: &Flags, process: &Process) -> Self {
+    pub(crate) fn new(flags: &Flags, process: &Process, watches: &Watches) -> Self {
         let lease =
             AdmissionLease::new(&flags.update, process.lease_client.clone(), &home_namespace());
         Self {
@@ -59,6 +62,7 @@ impl Executor {
             resize_limit: flags.eviction_quota().map(RateLimiter::direct),
             infeasible: HashMap::new(),
             deadline: Instant::now(),
+            watches: watches.clone(),
             admission: Coverage::FULL,
         }
     }
@@ -142,6 +146,9 @@ impl Executor {
         step: &Step,
         metrics: &mut Metrics,
     ) -> Result<(), Skip> {
+        if let Some(resource) = self.watches.lagging() {
+            return Err(Skip::WatchLagging(resource));
+        }
         self.admission.covers(&pod.namespace)?;
         if Instant::now() >= self.deadline {
             return Err(Skip::OutOfTime);

@@ -94,7 +94,7 @@ impl Updater {
                 flags.update.updater_interval,
             )),
             scaling: None,
-            executor: Executor::new(flags, process),
+            executor: Executor::new(flags, process, watches),
             reporter: Reporter::new(process, Arc::clone(&cache), events()),
             metrics: Metrics::new(&process.registry)?,
             emergencies,

@@ -24,6 +24,11 @@ const EAGER: [&str; 3] = [
     "--admission-controller-status-lease-timeout=3s",
 ];
 
+fn cpu_cap(cpu: &str) -> Value {
+    let policy = json!({ "containerName": "*", "maxAllowed": { "cpu": cpu } });
+    json!({ "spec": { "resourcePolicy": { "containerPolicies": [policy] } } })
+}
+
 /// All three components and a workload that they have sized. Its history is of far more than
 /// it uses now, so the recommendation collapses if that history is ever lost.
 struct Settled<'a> {
@@ -67,12 +72,7 @@ impl<'a> Settled<'a> {
     /// Shows that every component still follows the cluster.
     #[track_caller]
     fn assert_working(&self) {
-        let policy = json!({ "containerName": "*", "maxAllowed": { "cpu": "777m" } });
-        self.space.patch(
-            "VerticalPodAutoscaler",
-            "web",
-            json!({ "spec": { "resourcePolicy": { "containerPolicies": [policy] } } }),
-        );
+        self.space.patch("VerticalPodAutoscaler", "web", cpu_cap("777m"));
         await_resized(self.space, "web", 2, 777);
         eventually("a new target", || (self.space.await_target("web").0 == 777).then_some(()));
     }
@@ -138,6 +138,29 @@ fn watches_expire_and_requests_are_answered_with_429_and_500() {
 }
 
 #[test]
+fn while_a_watch_fails_no_pod_is_evicted_and_the_webhook_withholds_its_lease() {
+    let mut space = Space::new();
+    let proxy = Proxy::before(&mut space);
+    let settled = Settled::new(&space);
+    proxy.when(&["resourcequotas"], || Treatment::Refuse(500));
+    proxy.expire_watches();
+    settled
+        .webhook
+        .process
+        .await_log("not renewing the Lease, since what it knows of resourcequotas");
+    let leases = space.list("Lease");
+
+    space.patch("VerticalPodAutoscaler", "web", cpu_cap("777m"));
+    space.await_event("WatchLagging");
+    settled.updater.await_passes(8);
+    assert_eq!(uids(&space.pods("web")), settled.pods);
+    assert_eq!(space.list("Lease"), leases);
+
+    proxy.heal();
+    settled.assert_working();
+}
+
+#[test]
 fn usage_is_absent_stale_or_failing() {
     let space = Space::new();
     let settled = Settled::new(&space);
@@ -160,10 +183,9 @@ fn the_webhook_is_unreachable() {
         Value::Null
     );
 
-    let cap = |cpu| json!({ "spec": { "resourcePolicy": { "containerPolicies": [{ "containerName": "*", "maxAllowed": { "cpu": cpu } }] } } });
-    space.patch("VerticalPodAutoscaler", "web", cap("500m"));
+    space.patch("VerticalPodAutoscaler", "web", cpu_cap("500m"));
     space.await_event("AdmissionUnavailable");
-    space.patch("VerticalPodAutoscaler", "web", cap("100"));
+    space.patch("VerticalPodAutoscaler", "web", cpu_cap("100"));
     eventually("the old target", || (space.await_target("web") == RESTORED).then_some(()));
     settled.webhook.crash();
     settled.assert_unharmed();

@@ -2,6 +2,7 @@
 
 mod autoscalers;
 mod constraints;
+mod lag;
 mod lookup;
 mod owners;
 mod scale;

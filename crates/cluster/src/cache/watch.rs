@@ -7,7 +7,11 @@ use kube::{
     Api, Client, Resource,
     api::ObjectMeta,
     core::{ApiResource, DynamicResourceScope},
-    runtime::watcher::{self, Event, watcher},
+    runtime::watcher::{
+        self,
+        Error::{InitialListFailed, WatchStartFailed},
+        Event, watcher,
+    },
 };
 use serde::{
     Deserialize, Deserializer,
@@ -17,7 +21,10 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::Store;
+use super::{
+    Store,
+    lag::{Lag, Lags},
+};
 use crate::{Process, Scope, describe, spawn_vital, status_code};
 
 /// A page is held several times over while it is read, which sets the peak of memory.
@@ -31,6 +38,7 @@ pub struct Watches {
     client: Client,
     scope: Scope,
     unsynced: watch::Sender<usize>,
+    lags: Lags,
     optional: bool,
 }
 
@@ -47,7 +55,13 @@ impl Watches {
     }
 
     pub fn within(client: Client, scope: Scope) -> Self {
-        Self { client, scope, unsynced: watch::Sender::new(0), optional: false }
+        Self {
+            client,
+            scope,
+            unsynced: watch::Sender::new(0),
+            lags: Lags::default(),
+            optional: false,
+        }
     }
 
     /// For kinds that a cluster may lack, or a component may not read. Such a kind counts as
@@ -63,6 +77,11 @@ impl Watches {
 
     pub fn are_synced(&self) -> bool {
         *self.unsynced.borrow() == 0
+    }
+
+    /// A resource whose store may be out of date just now.
+    pub fn lagging(&self) -> Option<String> {
+        self.lags.any()
     }
 
     pub async fn synced(&self) {
@@ -121,10 +140,8 @@ impl Watches {
             ..Default::default()
         };
         self.unsynced.send_modify(|count| *count += 1);
-        spawn_vital(
-            "a watch",
-            follow(api, config, resource.plural, self.optional, Box::new(apply)),
-        );
+        let lag = self.lags.enrol(resource.plural);
+        spawn_vital("a watch", follow(api, config, lag, self.optional, Box::new(apply)));
         filled
     }
 }
@@ -133,23 +150,27 @@ impl Watches {
 async fn follow(
     api: Api<RawObject>,
     config: watcher::Config,
-    resource: String,
+    lag: Lag,
     optional: bool,
     mut apply: Box<dyn FnMut(Event<RawObject>) + Send>,
 ) {
     let mut events = pin!(watcher(api, config));
-    let (mut retry, mut absent) = (None, false);
+    let (resource, mut retry, mut absent) = (&lag.resource, None, false);
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
-                if !matches!(event, Event::Init | Event::InitApply(_)) && retry.take().is_some() {
+                let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                if !is_listing && retry.take().is_some() {
                     absent = false;
                     info!(resource, "watching again");
                 }
+                lag.set(!absent && is_listing);
                 apply(event);
             }
             Err(error) => {
-                if !(optional && is_absence(&error)) {
+                let is_excused = optional && is_out_of_reach(&error);
+                lag.set(!is_excused);
+                if !(is_excused && matches!(error, InitialListFailed(_))) {
                     warn!(resource, error = describe(&error), "cannot watch; will try again");
                 } else if !std::mem::replace(&mut absent, true) {
                     info!(resource, why = describe(&error), "running without this kind");
@@ -160,13 +181,15 @@ async fn follow(
                     retry.map_or(FIRST_RETRY, |last: Duration| (last * 2).min(LONGEST_RETRY));
                 retry = Some(delay);
                 tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                // A watch that resumes may have nothing to report for days.
+                lag.set(false);
             }
         }
     }
 }
 
-fn is_absence(error: &watcher::Error) -> bool {
-    matches!(error, watcher::Error::InitialListFailed(error) if matches!(status_code(error), Some(403 | 404)))
+fn is_out_of_reach(error: &watcher::Error) -> bool {
+    matches!(error, InitialListFailed(error) | WatchStartFailed(error) if matches!(status_code(error), Some(403 | 404)))
 }
 
 /// Any object, parsed only as far as the watcher needs.

@@ -10,6 +10,8 @@ pub enum Skip {
     NamespaceSkipped,
     #[error("new pods might not be sized, since the admission Lease {0}")]
     AdmissionDown(String),
+    #[error("what the updater knows of {0} may be out of date")]
+    WatchLagging(String),
     #[error("the API server put off the eviction: {0}")]
     Blocked(String),
     #[error("the eviction failed: {0}")]
@@ -29,6 +31,7 @@ impl Skip {
             Self::Held(hold) => hold.reason(),
             Self::NamespaceSkipped => "NamespaceSkipped",
             Self::AdmissionDown(_) => "AdmissionUnavailable",
+            Self::WatchLagging(_) => "WatchLagging",
             Self::Blocked(_) => "EvictionBlocked",
             Self::EvictionFailed(_) => "EvictionFailed",
             Self::ResizeFailed(_) => "InPlaceResizeFailed",
