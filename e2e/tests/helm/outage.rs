@@ -10,7 +10,7 @@ use crate::{
     release::{Release, is_ready, until},
     requirements::has_node,
     traffic::Probe,
-    workloads::{ADVICE, apply_with_fixed_advice, deployment, request},
+    workloads::{ADVICE, apply_with_fixed_advice, autoscaler, deployment, request},
 };
 
 /// Passes for a replica of the webhook, takes connections and never says a word.
@@ -92,6 +92,11 @@ fn under_fail_the_webhook_can_come_back_and_what_it_skips_is_never_evicted() {
         "updater": { "replicas": 1, "extraArgs": ["--updater-interval=1s"] },
         "admission": { "replicas": 1, "failurePolicy": "Fail" },
     }));
+    // A replica is ready a moment before its Service leads there.
+    let trial = autoscaler(&deployment("default", "trial", 0, json!({})), "Off", "nobody");
+    until("the API server to reach the webhook", || {
+        release.kubectl("create --dry-run=server -f -").input(&trial).attempt().is_ok()
+    });
     let probe = Probe::new(&release);
     let starved = |namespace, name| {
         deployment(namespace, name, 2, json!({ "resources": { "requests": { "cpu": "1m" } } }))
