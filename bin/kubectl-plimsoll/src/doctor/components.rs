@@ -9,7 +9,7 @@ pub(super) fn evaluate(components: &[Component]) -> Vec<CheckResult> {
     let missing = missing.map(Role::name).map(|role| {
         CheckResult::warning(
             format!("No Deployment runs the {role} component"),
-            format!("Unless it runs elsewhere, install the chart with {role}.enabled=true"),
+            format!("Unless it runs elsewhere, scale its Deployment up from zero, or install the chart with {role}.enabled=true"),
         )
     });
     (0..components.len()).map(|index| evaluate_one(components, index)).chain(missing).collect()

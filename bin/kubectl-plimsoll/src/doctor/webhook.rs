@@ -102,7 +102,7 @@ async fn endpoints(cluster: &Cluster, service: &ServiceReference) -> anyhow::Res
     Ok(CheckResult::failure(
         format!("The Service {namespace}/{name} has no ready pod"),
         format!(
-            "See why with kubectl -n {namespace} get service,pods. If that autoscaler is gone, delete its webhook configuration"
+            "See why with kubectl -n {namespace} get service,pods. If what served it was uninstalled, delete its webhook configuration"
         ),
     ))
 }
