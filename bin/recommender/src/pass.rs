@@ -189,10 +189,10 @@ impl Recommender {
     async fn read_usage(&mut self) -> Option<Vec<PodUsage>> {
         let scales = self.state.iter().any(AutoscalerState::manages_replicas);
         let mut router = SampleRouter::new(&mut self.state, &self.history, &self.metrics);
-        let keeps_all = scales && !self.usage.is_metrics_api();
-        router.keeps_all = keeps_all;
+        router.reports = (scales && !self.usage.is_metrics_api()).then(Vec::new);
         let error = self.usage.read(&mut router).await;
-        let reports = router.learn_all();
+        router.learn_all();
+        let reports = router.reports.take().filter(|_| !self.usage.is_metrics_api());
         self.usage.read_pressure(&mut router).await;
         self.metrics.count_response(error.is_some());
         if let Some(error) = &error {
@@ -201,7 +201,7 @@ impl Recommender {
         self.publisher.usage_error = error;
         // Reading may have changed the source.
         self.publisher.reports_memory = !self.usage.is_metrics_api();
-        (keeps_all && !self.usage.is_metrics_api()).then_some(reports)
+        reports.map(PodUsage::merge_duplicates)
     }
 
     async fn record_oom_kills(&mut self) {

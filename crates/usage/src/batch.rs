@@ -52,22 +52,25 @@ impl PodUsage {
             }
             is_same
         });
-        for Self { containers, .. } in &mut reports {
-            containers.sort_by(|left, right| (&left.0, left.1.time).cmp(&(&right.0, right.1.time)));
-            containers.dedup_by(|(name, next), (kept_name, kept)| {
-                let is_same = name == kept_name && next.time == kept.time;
-                if is_same {
-                    kept.usage = Amounts::from_fn(|each| kept.usage[each].max(next.usage[each]));
-                }
-                is_same
-            });
-        }
+        reports.iter_mut().for_each(|report| merge_samples(&mut report.containers));
         reports
     }
 
     fn key(&self) -> (&str, &str, Option<&str>) {
         (&self.namespace, &self.pod, self.reported_by.as_deref())
     }
+}
+
+/// Sorts by container and time, and keeps the highest of several samples for the same.
+pub fn merge_samples<C: Ord>(samples: &mut Vec<(C, Sample)>) {
+    samples.sort_unstable_by(|left, right| (&left.0, left.1.time).cmp(&(&right.0, right.1.time)));
+    samples.dedup_by(|(container, next), (kept_container, kept)| {
+        let is_same = container == kept_container && next.time == kept.time;
+        if is_same {
+            kept.usage = Amounts::from_fn(|each| kept.usage[each].max(next.usage[each]));
+        }
+        is_same
+    });
 }
 
 /// A kubelet is trusted only about its own pods. Any other source names no node.

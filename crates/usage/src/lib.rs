@@ -25,7 +25,7 @@ use tokio::time::timeout;
 use tracing::info;
 
 use batch::{Batch, READ_TIMEOUT, TOO_SLOW};
-pub use batch::{ContainerPressure, PodUsage, is_trusted_about};
+pub use batch::{ContainerPressure, PodUsage, is_trusted_about, merge_samples};
 use external::{ExternalFlags, ExternalMetrics};
 pub use impossible::Impossible;
 use impossible::ImpossibleCounter;
@@ -104,9 +104,9 @@ pub trait UsageSink {
     /// The workloads, for the sources that are asked about each.
     fn workloads(&self) -> Vec<WorkloadPods>;
     /// The nodes that their pods run on.
-    fn nodes(&self) -> BTreeSet<&str>;
+    fn nodes(&self) -> BTreeSet<String>;
     /// Those of them whose pressure a decision is waiting for.
-    fn nodes_awaiting_pressure(&self) -> BTreeSet<&str>;
+    fn nodes_awaiting_pressure(&self) -> BTreeSet<String>;
     fn record(&mut self, usage: PodUsage);
     fn record_pressure(&mut self, pressure: ContainerPressure);
 }
@@ -173,12 +173,12 @@ impl UsageSource {
             Batch { reports: Vec::new(), error: outcome.err() }
         } else {
             self.log_source(KUBELETS);
-            self.kubelets.read(&sink.nodes(), |_, _| true).await
+            let nodes = sink.nodes();
+            let record = |pod| record_possible(pod, sink, &mut dropped);
+            let error = self.kubelets.read(&nodes, |_, _| true, record).await;
+            Batch { reports: Vec::new(), error }
         };
-        for mut pod in batch.reports {
-            pod.drop_impossible(&mut dropped);
-            sink.record(pod);
-        }
+        batch.reports.into_iter().for_each(|pod| record_possible(pod, sink, &mut dropped));
         self.impossible.record(&dropped);
         batch.error
     }
@@ -202,10 +202,7 @@ impl UsageSource {
         if self.kind == SourceKind::Kubelet {
             return None;
         }
-        let read = self.metrics_api.stream(|mut pod| {
-            pod.drop_impossible(dropped);
-            sink.record(pod);
-        });
+        let read = self.metrics_api.stream(|pod| record_possible(pod, sink, dropped));
         let error = match timeout(READ_TIMEOUT, read).await {
             Ok(Ok(())) => return Some(Ok(())),
             Ok(Err(error)) => {
@@ -226,4 +223,9 @@ impl UsageSource {
             info!("reading usage from {source}");
         }
     }
+}
+
+fn record_possible(mut pod: PodUsage, sink: &mut impl UsageSink, dropped: &mut Impossible) {
+    pod.drop_impossible(dropped);
+    sink.record(pod);
 }

@@ -69,16 +69,19 @@ impl PressureSource {
         } else {
             PressureSourceKind::None
         };
-        let (source, Batch { reports, error }) = match (kind, &self.prometheus) {
+        let (source, error) = match (kind, &self.prometheus) {
             (PressureSourceKind::Kubelet, _) => {
                 self.turn = (self.turn + 1) % self.turns;
-                let awaiting = sink.nodes_awaiting_pressure();
+                let (nodes, awaiting) = (sink.nodes(), sink.nodes_awaiting_pressure());
                 let is_due =
                     |index, node: &str| index % self.turns == self.turn || awaiting.contains(node);
-                ("the kubelets", self.kubelets.read(&sink.nodes(), is_due).await)
+                let error = self.kubelets.read(&nodes, is_due, |it| sink.record_pressure(it)).await;
+                ("the kubelets", error)
             }
             (PressureSourceKind::Prometheus, Some(prometheus)) => {
-                ("Prometheus", prometheus.current_pressure(&sink.workloads()).await)
+                let Batch { reports, error } = prometheus.current_pressure(&sink.workloads()).await;
+                reports.into_iter().for_each(|report| sink.record_pressure(report));
+                ("Prometheus", error)
             }
             _ => return,
         };
@@ -88,7 +91,6 @@ impl PressureSource {
                 None => info!("reading pressure from {source}"),
             }
         }
-        reports.into_iter().for_each(|report| sink.record_pressure(report));
     }
 
     async fn may_read_kubelets(&mut self) -> bool {

@@ -11,7 +11,21 @@ use crate::{
 
 /// As of the last scrape.
 #[derive(Default)]
-pub(crate) struct PressureCounters(Previous<[Option<Point>; 4]>);
+pub(crate) struct PressureCounters(Previous<Counters>);
+
+/// One measurement of a container. A series that it lacks is NaN, which takes half the room of `None`.
+#[derive(Clone, Copy)]
+struct Counters {
+    time: Timestamp,
+    values: [f64; 4],
+}
+
+impl Counters {
+    fn new(points: [Option<Point>; 4]) -> Self {
+        let time = points.iter().flatten().map(|point| point.time).max().unwrap_or_default();
+        Self { time, values: points.map(|point| point.map_or(f64::NAN, |point| point.value)) }
+    }
+}
 
 impl Endpoint<4> for PressureCounters {
     type Report = ContainerPressure;
@@ -20,48 +34,45 @@ impl Endpoint<4> for PressureCounters {
     const SERIES: [&str; 4] = PRESSURE_SERIES;
 
     fn advance(&mut self, node: &str, scrape: Scrape<4>) -> Vec<ContainerPressure> {
-        let each = scrape.iter().filter_map(|(key, points)| {
-            let sample = match self.0.get(key) {
-                Some(before) => between(before, points)?,
-                None => since_start(points),
+        let (mut reports, mut measured) = (Vec::new(), Vec::with_capacity(scrape.len()));
+        for (key, points) in scrape {
+            let counters = Counters::new(points);
+            measured.push((key.hashed(), counters));
+            let sample = match self.0.get(&key) {
+                Some(before) => between(before, &counters),
+                None => Some(since_start(&counters)),
             };
-            let ContainerKey { namespace, pod, container } = key.clone();
-            Some(ContainerPressure {
-                namespace,
-                pod,
-                container,
-                reported_by: Some(node.into()),
-                sample,
-            })
-        });
-        let reports = each.collect();
-        self.0 =
-            Previous::new(scrape.iter().map(|(key, points)| (key.hashed(), *points)).collect());
+            let Some(sample) = sample else { continue };
+            let ContainerKey { namespace, pod, container } = key;
+            let reported_by = Some(node.into());
+            reports.push(ContainerPressure { namespace, pod, container, reported_by, sample });
+        }
+        self.0 = Previous::new(measured);
         reports
     }
 }
 
 /// `None` if cAdvisor has not measured again, or the container has restarted.
-fn between(before: &[Option<Point>; 4], after: &[Option<Point>; 4]) -> Option<PressureSample> {
-    let (mut since, mut rates) = (None, [0.0; 4]);
-    for (index, rate) in rates.iter_mut().enumerate() {
-        let Some((before, after)) = before[index].zip(after[index]) else { continue };
-        let seconds = after.time.duration_since(before.time).as_secs_f64();
-        if seconds <= 0.0 || after.value < before.value {
-            return None;
-        }
-        (since, *rate) = (Some(before.time), (after.value - before.value) / seconds);
+fn between(before: &Counters, after: &Counters) -> Option<PressureSample> {
+    let seconds = after.time.duration_since(before.time).as_secs_f64();
+    let growth: [f64; 4] = std::array::from_fn(|index| after.values[index] - before.values[index]);
+    if seconds <= 0.0 || growth.iter().any(|it| *it < 0.0) || growth.iter().all(|it| it.is_nan()) {
+        return None;
     }
-    let [periods, throttled, cpu, memory] = rates;
+    let [periods, throttled, cpu, memory] = growth.map(|it| zero_if_missing(it) / seconds);
     let stalled = PerResource { cpu, memory };
-    Some(PressureSample { since: since?, throttled: share(throttled, periods), stalled })
+    Some(PressureSample { since: before.time, throttled: share(throttled, periods), stalled })
 }
 
 /// Enough to keep a first recommendation from lowering a container that has been throttled all along.
-fn since_start([periods, throttled, ..]: &[Option<Point>; 4]) -> PressureSample {
-    let [periods, throttled] = [periods, throttled].map(|point| point.map_or(0.0, |it| it.value));
+fn since_start(counters: &Counters) -> PressureSample {
+    let [periods, throttled, ..] = counters.values.map(zero_if_missing);
     let throttled = share(throttled, periods);
     PressureSample { since: Timestamp::MIN, throttled, ..PressureSample::default() }
+}
+
+fn zero_if_missing(value: f64) -> f64 {
+    if value.is_nan() { 0.0 } else { value }
 }
 
 fn share(throttled: f64, periods: f64) -> f64 {

@@ -8,6 +8,7 @@ use futures::{AsyncBufReadExt, AsyncReadExt, TryStreamExt};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioExecutor;
+use jiff::Timestamp;
 use kube::{
     Client, Config,
     client::{Body, ConfigExt},
@@ -15,7 +16,10 @@ use kube::{
 use plimsoll_cluster::describe;
 use tower::{BoxError, ServiceBuilder};
 
-use super::node::AddressType;
+use super::{
+    exposition::{Scrape, add_line},
+    node::AddressType,
+};
 use crate::{TOO_SLOW, ca_file};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,8 +27,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE_BYTES: u64 = 128 << 20;
 /// For each of the many scrapes that run at once.
 const READ_BUFFER_BYTES: usize = 32 << 10;
-/// For a node of 500 pods they take about 1 MiB.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+/// Many times what a node can run.
+const MAX_CONTAINERS: usize = 20_000;
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct KubeletFlags {
@@ -65,13 +69,13 @@ impl Connection {
         Ok(Self(Client::new(service, "")))
     }
 
-    /// The lines at `path` that belong to these series.
-    pub(super) async fn get(
+    /// These series, of those at `path`.
+    pub(super) async fn get<const N: usize>(
         &self,
         address: &str,
         path: &str,
-        series: &[&str],
-    ) -> Result<String, String> {
+        series: [&str; N],
+    ) -> Result<Scrape<N>, String> {
         let url = format!("https://{address}{path}");
         let answer = tokio::time::timeout(TIMEOUT, self.exchange(&url, series))
             .await
@@ -84,7 +88,11 @@ impl Connection {
         })
     }
 
-    async fn exchange(&self, url: &str, series: &[&str]) -> Result<String, BoxError> {
+    async fn exchange<const N: usize>(
+        &self,
+        url: &str,
+        series: [&str; N],
+    ) -> Result<Scrape<N>, BoxError> {
         let request = http::Request::get(url).body(Body::empty())?;
         let response = self.0.send(request).await?;
         match response.status() {
@@ -96,16 +104,14 @@ impl Connection {
         }
         let body = response.into_body().into_data_stream().map_err(io::Error::other);
         let mut reader = body.into_async_read().take(MAX_RESPONSE_BYTES);
-        let (mut kept, mut line) = (String::new(), String::new());
+        let (mut scrape, mut line, now) = (Scrape::new(), String::new(), Timestamp::now());
         while reader.read_line(&mut line).await? > 0 {
-            if series.iter().any(|name| line.starts_with(name)) {
-                kept += &line;
-            }
-            if reader.limit() == 0 || kept.len() > MAX_KEPT_BYTES {
+            add_line(&mut scrape, &line, series, now);
+            if reader.limit() == 0 || scrape.len() > MAX_CONTAINERS {
                 return Err("its answer is too large".into());
             }
             line.clear();
         }
-        Ok(kept)
+        Ok(scrape)
     }
 }

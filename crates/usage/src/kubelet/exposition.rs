@@ -9,6 +9,9 @@ use jiff::Timestamp;
 
 use crate::prometheus::Point;
 
+/// No name in Kubernetes is longer.
+const MAX_NAME_BYTES: usize = 253;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ContainerKey {
     pub(super) namespace: String,
@@ -60,22 +63,28 @@ pub(crate) trait Endpoint<const N: usize>: Default {
     fn advance(&mut self, node: &str, scrape: Scrape<N>) -> Vec<Self::Report>;
 }
 
-/// Lines of other series or of no container, and lines that do not parse, are passed over.
-pub(super) fn parse<const N: usize>(
-    text: &str,
+/// A line of another series or of no container, and one that does not parse, is passed over.
+pub(super) fn add_line<const N: usize>(
+    scrape: &mut Scrape<N>,
+    line: &str,
     names: [&str; N],
     scraped_at: Timestamp,
-) -> Scrape<N> {
-    let mut scrape = Scrape::new();
-    for (series, rest) in text.lines().filter_map(|line| line.split_once('{')) {
-        let Some(index) = names.iter().position(|name| *name == series) else { continue };
-        let Some((key, point)) = parse_sample(rest, scraped_at) else { continue };
-        let known = &mut scrape.entry(key).or_insert([None; N])[index];
-        // Of duplicates the latest counts, and then the highest.
-        if known.is_none_or(|known| (known.time, known.value) < (point.time, point.value)) {
-            *known = Some(point);
-        }
+) {
+    let rest_after = |name: &str| line.strip_prefix(name)?.strip_prefix('{');
+    let series = (0..N).find_map(|index| Some((index, rest_after(names[index])?)));
+    let Some((index, rest)) = series else { return };
+    let Some((key, point)) = parse_sample(rest, scraped_at) else { return };
+    let known = &mut scrape.entry(key).or_insert([None; N])[index];
+    // Of duplicates the latest counts, and then the highest.
+    if known.is_none_or(|known| (known.time, known.value) < (point.time, point.value)) {
+        *known = Some(point);
     }
+}
+
+#[cfg(test)]
+pub(super) fn parse<const N: usize>(text: &str, names: [&str; N], at: Timestamp) -> Scrape<N> {
+    let mut scrape = Scrape::new();
+    text.lines().for_each(|line| add_line(&mut scrape, line, names, at));
     scrape
 }
 
@@ -87,7 +96,7 @@ fn parse_sample(rest: &str, scraped_at: Timestamp) -> Option<(ContainerKey, Poin
         let value = labels
             .split(',')
             .find_map(|label| label.trim().strip_prefix(name)?.strip_prefix("=\""));
-        value?.strip_suffix('"').map(str::to_owned)
+        value?.strip_suffix('"').filter(|name| name.len() <= MAX_NAME_BYTES)
     };
     let mut numbers = rest.split_ascii_whitespace();
     let value =
@@ -97,9 +106,9 @@ fn parse_sample(rest: &str, scraped_at: Timestamp) -> Option<(ContainerKey, Poin
         None => scraped_at,
     };
     let key = ContainerKey {
-        namespace: label("namespace")?,
-        pod: label("pod")?,
-        container: label("container").filter(|name| !name.is_empty())?,
+        container: label("container").filter(|name| !name.is_empty())?.to_owned(),
+        namespace: label("namespace")?.to_owned(),
+        pod: label("pod")?.to_owned(),
     };
     Some((key, Point { time, value }))
 }

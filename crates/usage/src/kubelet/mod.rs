@@ -15,7 +15,6 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::core::ApiResource;
 use plimsoll_cluster::{
@@ -25,10 +24,10 @@ use plimsoll_cluster::{
 use tokio::{
     sync::Semaphore,
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
-use crate::{Batch, TOO_SLOW};
+use crate::TOO_SLOW;
 pub(crate) use cadvisor::PressureCounters;
 use connection::Connection;
 pub(crate) use connection::KubeletFlags;
@@ -37,7 +36,12 @@ use node::{AddressType, NodeObject};
 pub(crate) use rate::Rates;
 
 const MAX_WAIT: Duration = Duration::from_secs(5);
-const CONCURRENT_SCRAPES: usize = 128;
+const MAX_SCRAPES: usize = 128;
+/// Each scrape takes buffers, so only a few are begun at once: one for so many nodes,
+const NODES_A_TURN: usize = 16;
+const MIN_TURNS: usize = 8;
+/// and another for each that is still running after this long.
+const TURN: Duration = Duration::from_millis(250);
 
 /// How kubelets are found and reached. Clones share their watch of the nodes.
 #[derive(Clone)]
@@ -93,35 +97,36 @@ impl Kubelets {
 
 impl<E: Endpoint<N>, const N: usize> Scraper<E, N> {
     pub(crate) fn new(kubelets: Kubelets) -> Self {
-        let permits = Arc::new(Semaphore::new(CONCURRENT_SCRAPES));
+        let permits = Arc::new(Semaphore::new(MAX_SCRAPES));
         Self { kubelets, nodes: BTreeMap::new(), scrapes: JoinSet::new(), permits }
     }
 
     /// Scrapes those of the `wanted` nodes that are due, by their index and name, and any new one.
+    /// Hands over the reports node by node, and returns why some or all are missing.
     pub(crate) async fn read(
         &mut self,
-        wanted: &BTreeSet<&str>,
+        wanted: &BTreeSet<String>,
         is_due: impl Fn(usize, &str) -> bool,
-    ) -> Batch<E::Report> {
+        mut record: impl FnMut(E::Report),
+    ) -> Option<String> {
         let deadline = Instant::now() + self.kubelets.timeout;
         let addresses = self.kubelets.addresses();
         if timeout_at(deadline, self.kubelets.watches.synced()).await.is_err() {
-            let error = Some("the cluster's Nodes have not been listed yet".into());
-            return Batch { reports: Vec::new(), error };
+            return Some("the cluster's Nodes have not been listed yet".into());
         }
-        self.nodes.retain(|name, state| state.being_scraped || wanted.contains(name.as_str()));
+        self.nodes.retain(|name, state| state.being_scraped || wanted.contains(name));
 
-        let mut batch = Batch::default();
         while let Some(late) = self.scrapes.try_join_next() {
             if let Ok((node, scrape)) = late {
-                batch.reports.extend(self.record_scrape(&node, scrape));
+                self.record_scrape(&node, scrape).into_iter().for_each(&mut record);
             }
         }
         // A node that was slow or failing last time is not waited for again.
         let mut awaited = HashSet::new();
-        for (index, &node) in wanted.iter().enumerate() {
+        let turns = Arc::new(Semaphore::new((wanted.len() / NODES_A_TURN).max(MIN_TURNS)));
+        for (index, node) in wanted.iter().enumerate() {
             let is_due = is_due(index, node) || !self.nodes.contains_key(node);
-            if is_due && self.start_scrape(node, addresses.get("", node)) {
+            if is_due && self.start_scrape(node, addresses.get("", node), Arc::clone(&turns)) {
                 awaited.insert(node);
             }
         }
@@ -129,22 +134,26 @@ impl<E: Endpoint<N>, const N: usize> Scraper<E, N> {
             && let Ok(Some(finished)) = timeout_at(deadline, self.scrapes.join_next()).await
         {
             if let Ok((node, scrape)) = finished {
-                awaited.remove(node.as_str());
-                batch.reports.extend(self.record_scrape(&node, scrape));
+                awaited.remove(&node);
+                self.record_scrape(&node, scrape).into_iter().for_each(&mut record);
             }
         }
 
         let mut errors =
             self.nodes.iter().filter_map(|(node, state)| Some((node, state.error.as_ref()?)));
-        batch.error = errors.next().map(|(node, error)| match errors.count() {
+        errors.next().map(|(node, error)| match errors.count() {
             0 => format!("the kubelet of {node} failed: {error}"),
             others => format!("the kubelets of {node} and {others} more failed: {error}"),
-        });
-        batch
+        })
     }
 
     /// Returns whether an answer is to be expected soon.
-    fn start_scrape(&mut self, node: &str, address: Option<Arc<String>>) -> bool {
+    fn start_scrape(
+        &mut self,
+        node: &str,
+        address: Option<Arc<String>>,
+        turns: Arc<Semaphore>,
+    ) -> bool {
         let state = self.nodes.entry(node.to_owned()).or_default();
         let Some(address) = address else {
             state.error = Some("its Node is missing or has no usable address".into());
@@ -158,9 +167,14 @@ impl<E: Endpoint<N>, const N: usize> Scraper<E, N> {
             (node.to_owned(), self.kubelets.connection.clone(), Arc::clone(&self.permits));
         let (path, series) = (E::PATH, E::SERIES);
         self.scrapes.spawn(async move {
-            let _permit = permits.acquire().await;
-            let text = connection.get(&address, path, &series).await;
-            (node, text.map(|text| exposition::parse(&text, series, Timestamp::now())))
+            let (turn, _permit) = (turns.acquire().await, permits.acquire().await);
+            let mut scrape = Box::pin(connection.get(&address, path, series));
+            let quick = timeout(TURN, &mut scrape).await;
+            drop(turn);
+            match quick {
+                Ok(result) => (node, result),
+                Err(_) => (node, scrape.await),
+            }
         });
         state.error.is_none()
     }
