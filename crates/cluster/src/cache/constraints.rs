@@ -92,14 +92,9 @@ impl ConstraintCache {
         autoscaler.group_of(pod, |node, key| self.nodes.get("", node)?.labels.get(key).cloned())
     }
 
-    /// What DaemonSets leave of a node.
-    pub(crate) fn room_on(&self, node: &str) -> Option<Resources> {
-        self.node_index().room_on(node)
-    }
-
-    /// Likewise, without the pod's own DaemonSet.
+    /// What the other DaemonSets leave of a node.
     pub(crate) fn room_for(&self, pod: &PodPlacement<'_>, node: &str) -> Option<Resources> {
-        Some(plus(self.room_on(node)?, self.own_share(pod)?))
+        Some(plus(self.node_index().room_on(node)?, self.own_share(pod)?))
     }
 
     fn resize_support(&self, pod: &PodPlacement<'_>) -> ResizeSupport {

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
-pub(super) struct RawObject {
+pub(super) struct RawObject<'a> {
     pub(super) metadata: Identity,
-    pub(super) json: Box<RawValue>,
+    pub(super) json: &'a RawValue,
 }
 
 #[derive(Default, Deserialize)]
@@ -16,14 +16,14 @@ pub(super) struct Identity {
     pub(super) resource_version: String,
 }
 
-impl<'de> Deserialize<'de> for RawObject {
+impl<'de: 'a, 'a> Deserialize<'de> for RawObject<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Head {
             metadata: Identity,
         }
 
-        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let json = <&RawValue>::deserialize(deserializer)?;
         let Head { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         Ok(Self { metadata, json })
     }

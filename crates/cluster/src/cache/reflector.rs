@@ -22,7 +22,7 @@ use tracing::{debug, info, warn};
 use super::{lag::Lag, raw_object::RawObject};
 use crate::{client::retry_while_busy, describe, status_code};
 
-/// A page is in memory several times over while it is read, which sets the peak of memory.
+/// A page of each kind is in memory at once, which sets the peak of memory.
 const PAGE_SIZE: u32 = 100;
 /// From the head of a page's response to its end.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 
 pub(super) enum Change<'a> {
     ListBegan,
-    Object { object: &'a RawObject, is_deleted: bool },
+    Object { object: &'a RawObject<'a>, is_deleted: bool },
     ListEnded,
 }
 
@@ -57,9 +57,10 @@ pub(super) struct Reflector {
 }
 
 #[derive(Deserialize)]
-struct Page {
+struct Page<'a> {
     metadata: ListMeta,
-    items: Option<Vec<RawObject>>,
+    #[serde(borrow)]
+    items: Option<Vec<RawObject<'a>>>,
 }
 
 /// None of these quotes an object, which may hold secrets.
@@ -144,8 +145,9 @@ impl Reflector {
         (self.apply)(Change::ListBegan);
         // Every page is of the moment at which the first was read.
         let mut listed_at = None;
+        let mut json = Vec::new();
         loop {
-            let Page { metadata, items } = self.page(&parameters).await?;
+            let Page { metadata, items } = self.page(&parameters, &mut json).await?;
             let listed_at = *listed_at.get_or_insert_with(Instant::now);
             for object in items.iter().flatten() {
                 (self.apply)(Change::Object { object, is_deleted: false });
@@ -161,13 +163,17 @@ impl Reflector {
         }
     }
 
-    async fn page(&mut self, parameters: &ListParams) -> Result<Page, Failure> {
+    async fn page<'a>(
+        &mut self,
+        parameters: &ListParams,
+        json: &'a mut Vec<u8>,
+    ) -> Result<Page<'a>, Failure> {
         let request = self.requests.list(parameters).map_err(kube::Error::BuildRequest)?;
         let client = self.list_client.clone();
         let mut body = pin!(retry_while_busy(|| client.request_stream(request.clone())).await?);
-        let mut json = Vec::new();
-        timeout(PAGE_TIMEOUT, body.read_to_end(&mut json)).await.or(Err(Failure::Silent))??;
-        serde_json::from_slice(&json).or(Err(Failure::Malformed))
+        json.clear();
+        timeout(PAGE_TIMEOUT, body.read_to_end(json)).await.or(Err(Failure::Silent))??;
+        serde_json::from_slice(json).or(Err(Failure::Malformed))
     }
 
     /// One watch, which moves `version` on. It succeeds if the API server ends it on time.
@@ -201,7 +207,7 @@ impl Reflector {
         let mut body = pin!(self.watch_client.request_stream(request).await?);
         let mut line = Vec::new();
         while body.read_until(b'\n', &mut line).await? > 0 {
-            let event: WatchEvent<RawObject> = match serde_json::from_slice(&line) {
+            let event: WatchEvent<RawObject<'_>> = match serde_json::from_slice(&line) {
                 Ok(event) => event,
                 Err(error) if error.is_eof() => return Err(Failure::Interrupted),
                 Err(_) => return Err(Failure::Malformed),

@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 use plimsoll_core::WorkloadRef;
 
 type WorkloadOf<T> = fn(&T) -> Option<&WorkloadRef>;
-/// The objects of one workload, by name.
-type Members<T> = BTreeMap<Arc<str>, Arc<T>>;
+/// The objects of one workload, in order of name. Most are too few to fill a node of a B-tree.
+type Members<T> = Vec<(Arc<str>, Arc<T>)>;
 
 pub struct Store<T> {
     workload_of: WorkloadOf<T>,
@@ -70,7 +70,7 @@ impl<T> Store<T> {
     pub(super) fn for_each_workload(&self, mut visit: impl FnMut(&T)) {
         let contents = self.contents.read();
         let groups = contents.namespaces.values().flat_map(|each| each.by_workload.values());
-        groups.filter_map(|members| members.values().next()).for_each(|object| visit(object));
+        groups.filter_map(|members| members.first()).for_each(|(_, object)| visit(object));
     }
 
     pub(super) fn has_any_in(&self, namespace: &str) -> bool {
@@ -79,16 +79,15 @@ impl<T> Store<T> {
 
     pub(super) fn of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Vec<Arc<T>> {
         let contents = self.contents.read();
-        let members = contents.members(namespace, workload).into_iter();
-        members.flat_map(BTreeMap::values).cloned().collect()
+        contents.members(namespace, workload).map(objects_of).unwrap_or_default()
     }
 
     pub fn count_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> usize {
-        self.contents.read().members(namespace, workload).map_or(0, BTreeMap::len)
+        self.contents.read().members(namespace, workload).map_or(0, Vec::len)
     }
 
     pub fn first_of_workload(&self, namespace: &str, workload: &WorkloadRef) -> Option<Arc<T>> {
-        self.contents.read().members(namespace, workload)?.values().next().cloned()
+        Some(Arc::clone(&self.contents.read().members(namespace, workload)?.first()?.1))
     }
 
     pub fn find(&self, namespace: &str, wanted: impl Fn(&T) -> bool) -> Option<Arc<T>> {
@@ -113,7 +112,7 @@ impl<T> Store<T> {
         let contents = self.contents.read();
         let namespaces = contents.namespaces.iter().filter(|(namespace, _)| wanted(namespace));
         let groups = namespaces.flat_map(|(_, objects)| objects.by_workload.values());
-        groups.map(|members| members.values().cloned().collect()).collect()
+        groups.map(objects_of).collect()
     }
 
     /// Stores an object, or with `None` removes it.
@@ -128,7 +127,9 @@ impl<T> Store<T> {
             let (name, object) = (Arc::<str>::from(name), Arc::new(object));
             if let Some(workload) = (self.workload_of)(&object) {
                 let members = objects.by_workload.entry(workload.clone()).or_default();
-                members.insert(Arc::clone(&name), Arc::clone(&object));
+                let index = members.partition_point(|(other, _)| *other < name);
+                members.reserve_exact(1);
+                members.insert(index, (Arc::clone(&name), Arc::clone(&object)));
             }
             objects.objects.insert(name, (object, listing));
         } else if objects.objects.is_empty() {
@@ -170,14 +171,19 @@ impl<T> Namespace<T> {
     fn remove(&mut self, name: &str, workload_of: WorkloadOf<T>) {
         if let Some((object, _)) = self.objects.remove(name)
             && let Some(workload) = workload_of(&object)
-            && let Some(names) = self.by_workload.get_mut(workload)
+            && let Some(members) = self.by_workload.get_mut(workload)
+            && let Ok(index) = members.binary_search_by(|(other, _)| (**other).cmp(name))
         {
-            names.remove(name);
-            if names.is_empty() {
+            members.remove(index);
+            if members.is_empty() {
                 self.by_workload.remove(workload);
             }
         }
     }
+}
+
+fn objects_of<T>(members: &Members<T>) -> Vec<Arc<T>> {
+    members.iter().map(|(_, object)| Arc::clone(object)).collect()
 }
 
 #[cfg(test)]
@@ -201,6 +207,17 @@ mod tests {
         assert_eq!(store.grouped(|_| true), [[Arc::new(owner("new"))]]);
         store.set("team", "pod", None);
         assert!(!store.has_any_in("team"));
+    }
+
+    #[test]
+    fn a_workloads_objects_are_in_order_of_name_each_once() {
+        let store = Store::indexed_by(|(owner, _): &(WorkloadRef, &str)| Some(owner));
+        for name in ["c", "a", "d", "b", "a"] {
+            store.set("team", name, Some((owner("web"), name)));
+        }
+        store.set("team", "c", None);
+        let members = store.of_workload("team", &owner("web"));
+        assert_eq!(Vec::from_iter(members.iter().map(|member| member.1)), ["a", "b", "d"]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::{
 use plimsoll_api::{
     Owner,
     autoscaler::StoredAutoscaler,
+    pause::PauseScope,
     pod::{KnownPod, is_ignored, revision},
     workload::{BuiltinKind, ManagedPods, Workload},
 };
@@ -15,6 +16,7 @@ use plimsoll_core::{
     Autoscaler, ResizeSupport, Shared, UpdateMode,
     breaker::Breaker,
     fit::{Constraints, Footprint},
+    placement::{NodeIndex, Resources},
     trial::{Guard, Observations},
     update::{
         AutoscalerSnapshot, ControllerSnapshot, PodSnapshot, TargetSnapshot, WorkloadSnapshot,
@@ -39,8 +41,7 @@ pub struct WorkloadObjects {
     pub failed_pods: Vec<Arc<KnownPod>>,
     /// The answer to its guard query, if that has been asked.
     pub guard: Option<Guard>,
-    /// What is paused, if it is.
-    pub pause: Option<&'static str>,
+    pub pause: Option<PauseScope>,
     observations: Observations,
     breaker: Breaker,
     target: Option<Arc<Workload>>,
@@ -55,10 +56,18 @@ pub(super) struct Controller {
     pub(super) snapshot: ControllerSnapshot,
 }
 
+/// All that a pod's constraints take from its node.
+#[derive(PartialEq)]
+struct NodeTraits {
+    room: Option<Resources>,
+    resize_support: Option<ResizeSupport>,
+    is_made_for_pod: bool,
+}
+
 impl WorkloadObjects {
     pub(super) fn new(
         autoscaler: &Arc<StoredAutoscaler>,
-        pause: Option<&'static str>,
+        pause: Option<PauseScope>,
         expectations: &Expectations,
     ) -> Self {
         Self {
@@ -95,12 +104,14 @@ impl WorkloadObjects {
     pub fn snapshot(&self, cache: &ConstraintCache) -> WorkloadSnapshot<'_> {
         let autoscaler = Self::autoscaler_snapshot(&self.autoscaler, self.pause.is_some());
         let mut pods = Vec::<PodSnapshot<'_>>::with_capacity(self.pods.len());
-        for pod in &self.pods {
-            let mut earlier = zip(&self.pods, &pods).rev().take(MAX_LOOK_BACK);
-            let alike = earlier.find(|(other, _)| self.constrained_alike(other, pod, cache));
+        let index = cache.node_index();
+        let nodes = Vec::from_iter(self.pods.iter().map(|pod| self.node_traits(pod, &index)));
+        for (pod, node) in zip(&self.pods, &nodes) {
+            let mut earlier = zip(zip(&self.pods, &nodes), &pods).rev().take(MAX_LOOK_BACK);
+            let alike = earlier.find(|((other, its), _)| *its == node && are_alike(other, pod));
             let constraints = match alike {
                 Some((_, other)) => other.constraints.clone(),
-                None => self.constraints(pod, cache).into(),
+                None => self.constraints(pod, node, cache).into(),
             };
             pods.push(self.pod_with(pod, constraints, cache));
         }
@@ -142,7 +153,8 @@ impl WorkloadObjects {
 
     /// For a later version of one of its pods.
     pub fn pod_snapshot<'a>(&self, pod: &'a KnownPod, cache: &ConstraintCache) -> PodSnapshot<'a> {
-        self.pod_with(pod, self.constraints(pod, cache).into(), cache)
+        let node = self.node_traits(pod, &cache.node_index());
+        self.pod_with(pod, self.constraints(pod, &node, cache).into(), cache)
     }
 
     pub fn group_of(&self, pod: &KnownPod, cache: &ConstraintCache) -> Option<String> {
@@ -184,16 +196,21 @@ impl WorkloadObjects {
         self.target.as_ref()?.pods.as_ref()
     }
 
-    fn constrained_alike(&self, one: &KnownPod, other: &KnownPod, cache: &ConstraintCache) -> bool {
-        let room = |pod| cache.room_on(self.own_node(pod)?);
-        (&one.controller, &one.scheduling, &one.state.spec, &one.state.submitted)
-            == (&other.controller, &other.scheduling, &other.state.spec, &other.state.submitted)
-            && room(one) == room(other)
-            && self.resize_support(one, cache) == self.resize_support(other, cache)
-            && gets_its_own_node(one, cache) == gets_its_own_node(other, cache)
+    fn node_traits(&self, pod: &KnownPod, index: &NodeIndex) -> NodeTraits {
+        let own = self.own_node(pod);
+        NodeTraits {
+            room: own.and_then(|node| index.room_on(node)),
+            resize_support: own.and_then(|node| index.resize_support(node)),
+            is_made_for_pod: pod.node.as_ref().is_some_and(|node| index.is_made_for_its_pod(node)),
+        }
     }
 
-    fn constraints(&self, pod: &KnownPod, cache: &ConstraintCache) -> Constraints {
+    fn constraints(
+        &self,
+        pod: &KnownPod,
+        node: &NodeTraits,
+        cache: &ConstraintCache,
+    ) -> Constraints {
         let controller = &self.controllers[self.controller_index(pod)];
         let replacement = PodPlacement {
             namespace: &pod.namespace,
@@ -204,15 +221,11 @@ impl WorkloadObjects {
             injected: Footprint::of_injected(&pod.state.spec, &pod.state.submitted),
         };
         let current_node = self.own_node(pod).and_then(|node| cache.room_for(&replacement, node));
-        let resize_support = self.resize_support(pod, cache).unwrap_or_default();
+        let resize_support = node.resize_support.unwrap_or_default();
         let mut constraints =
             Constraints { current_node, resize_support, ..cache.of(&replacement) };
-        constraints.nodes.take_if(|_| gets_its_own_node(pod, cache));
+        constraints.nodes.take_if(|_| node.is_made_for_pod);
         constraints
-    }
-
-    fn resize_support(&self, pod: &KnownPod, cache: &ConstraintCache) -> Option<ResizeSupport> {
-        self.own_node(pod).and_then(|node| cache.node_index().resize_support(node))
     }
 
     /// The pod's node, if the pod may be resized there.
@@ -225,6 +238,7 @@ impl WorkloadObjects {
     }
 }
 
-fn gets_its_own_node(pod: &KnownPod, cache: &ConstraintCache) -> bool {
-    pod.node.as_ref().is_some_and(|node| cache.node_index().is_made_for_its_pod(node))
+fn are_alike(one: &KnownPod, other: &KnownPod) -> bool {
+    (&one.controller, &one.scheduling, &one.state.spec, &one.state.submitted)
+        == (&other.controller, &other.scheduling, &other.state.spec, &other.state.submitted)
 }

@@ -17,7 +17,10 @@ pub struct Peak {
 /// Only slots with samples are kept and counted, so nothing is forgotten during a gap.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Peaks<const MINUTES: i64, const SLOTS: usize> {
-    newest_first: VecDeque<Peak>,
+    /// Newest first.
+    amounts: VecDeque<f32>,
+    /// Their slots, as the newest and the oldest of each run. Mostly there is one, which halves the state.
+    runs: Vec<(u32, u32)>,
 }
 
 impl<const MINUTES: i64, const SLOTS: usize> Peaks<MINUTES, SLOTS> {
@@ -31,25 +34,56 @@ impl<const MINUTES: i64, const SLOTS: usize> Peaks<MINUTES, SLOTS> {
 
     /// The order in which peaks arrive makes no difference, and neither does a repeat.
     pub(super) fn raise(&mut self, peak: Peak) {
-        let peaks = &mut self.newest_first;
-        match peaks.binary_search_by(|known| peak.slot.cmp(&known.slot)) {
-            Ok(index) => peaks[index].amount = peaks[index].amount.max(peak.amount),
-            Err(index) if index < SLOTS => {
-                peaks.truncate(SLOTS - 1);
-                peaks.reserve_exact(1);
-                peaks.insert(index, peak);
+        let Peak { slot, amount } = peak;
+        let run = self.runs.partition_point(|&(_, oldest)| oldest > slot);
+        let newer = self.runs[..run].iter().map(|(newest, oldest)| (newest - oldest) as usize + 1);
+        let index: usize = newer.sum();
+        match self.runs.get(run) {
+            Some(&(newest, _)) if slot <= newest => {
+                let known = &mut self.amounts[index + (newest - slot) as usize];
+                *known = known.max(amount);
             }
-            Err(_) => {}
+            _ if index < SLOTS => {
+                if self.amounts.len() == SLOTS {
+                    self.drop_oldest();
+                }
+                self.amounts.reserve_exact(1);
+                self.amounts.insert(index, amount);
+                self.runs.insert(run, (slot, slot));
+                self.runs.dedup_by(|older, newer| {
+                    let adjoins = newer.1 - older.0 == 1;
+                    if adjoins {
+                        newer.1 = older.1;
+                    }
+                    adjoins
+                });
+            }
+            _ => {}
         }
     }
 
-    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Peak> + Clone {
-        self.newest_first.iter().copied()
+    fn drop_oldest(&mut self) {
+        self.amounts.pop_back();
+        if self.runs.pop_if(|(newest, oldest)| newest == oldest).is_none()
+            && let Some((_, oldest)) = self.runs.last_mut()
+        {
+            *oldest += 1;
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.amounts.len()
+    }
+
+    /// Newest first.
+    pub(super) fn iter(&self) -> impl Iterator<Item = Peak> {
+        let slots = self.runs.iter().flat_map(|&(newest, oldest)| (oldest..=newest).rev());
+        slots.zip(&self.amounts).map(|(slot, &amount)| Peak { slot, amount })
     }
 
     /// Newest first.
     pub(super) fn amounts(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
-        self.iter().map(|peak| f64::from(peak.amount))
+        self.amounts.iter().map(|&amount| f64::from(amount))
     }
 
     /// At index 0 the slot `present`, then each one before it, whether or not it has samples.
@@ -85,4 +119,27 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Pea
         amount: f32::from_be_bytes(amount),
     };
     Ok(pairs.iter().map(peak).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn it_holds_the_highest_of_each_of_the_newest_slots() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for first in [0, 1000, u32::MAX - 29].repeat(50) {
+            let (mut peaks, mut all) = (Peaks::<5, 8>::default(), BTreeMap::new());
+            for _ in 0..40 {
+                let (slot, amount) = (first + random.u32(..30), random.f32());
+                peaks.raise(Peak { slot, amount });
+                all.insert(slot, amount.max(all.get(&slot).copied().unwrap_or(0.0)));
+                let newest = all.iter().rev().take(8).map(|(&slot, &amount)| Peak { slot, amount });
+                assert_eq!(Vec::from_iter(peaks.iter()), Vec::from_iter(newest));
+                assert_eq!(peaks.len(), all.len().min(8));
+            }
+        }
+    }
 }

@@ -65,7 +65,7 @@ pub struct SavedPeaks {
 
 impl Usage {
     pub(super) fn has_a_week(&self) -> bool {
-        self.hours.iter().len() > HOURS_A_WEEK
+        self.hours.len() > HOURS_A_WEEK
     }
 
     fn add(&mut self, time: Timestamp, amount: i64) {
@@ -113,7 +113,7 @@ impl AdaptiveState {
 
     /// How many hours it has samples of.
     pub(in crate::learn) fn hours(&self, resource: Resource) -> usize {
-        self.usage[resource].hours.iter().len()
+        self.usage[resource].hours.len()
     }
 
     pub(in crate::learn) fn save(&self) -> SavedAdaptiveState {
