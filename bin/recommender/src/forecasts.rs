@@ -52,7 +52,7 @@ impl Forecasts {
         let mut state = state.unwrap_or_default();
         let hpa = self.hpas.on(&stored.namespace, &model.target);
         let target =
-            CpuTarget::of(model.replica_goal.as_ref(), hpa.as_ref().map(|hpa| &*hpa.utilization));
+            CpuTarget::of(model.replica_goal.as_deref(), hpa.as_ref().map(|hpa| &*hpa.utilization));
         // A target that is gone for a moment, as while an HPA is replaced, costs no history.
         if let Some(target) = target
             && state.forecaster.follow(target.container)

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use plimsoll_api::autoscaler::{ConditionType, ConditionUpdate};
+use plimsoll_api::{
+    autoscaler::{ConditionType, ConditionUpdate},
+    pause::PauseScope,
+};
 use plimsoll_core::{
     Container, Pod, Recommendation, Resource,
     breaker::Pause,
@@ -37,16 +40,20 @@ pub(crate) fn update(
     format!("{message}. Reason: {}", update.reason())
 }
 
-/// `None` if no request of the container changes.
+/// `None` if no request or limit of the container changes.
 fn changes(pod: &Pod, new: &Container, recommendation: &Recommendation) -> Option<String> {
-    let old = pod.container(&new.name)?.requests.amounts();
+    let running = pod.container(&new.name)?;
+    let (old, old_limits) = (running.requests.amounts(), running.limits.amounts());
+    let display = |resource: Resource, amount: Option<i64>| {
+        amount.map_or("none".to_owned(), |amount| resource.display(amount))
+    };
     let recommended = recommendation.container(&new.name);
     let mut parts = Vec::new();
     for (resource, to) in new.resources.requests.amounts().present() {
         if old[resource] == Some(to) {
             continue;
         }
-        let from = old[resource].map_or("none".to_owned(), |amount| resource.display(amount));
+        let from = display(resource, old[resource]);
         let mut part = format!("{resource} {from} to {}", resource.display(to));
         if let Some(entry) = recommended
             && let (Some(lower), Some(upper)) =
@@ -57,11 +64,19 @@ fn changes(pod: &Pod, new: &Container, recommendation: &Recommendation) -> Optio
         }
         parts.push(part);
     }
+    let limits = new.resources.limits.amounts();
+    for resource in Resource::ALL.into_iter().filter(|&each| limits[each] != old_limits[each]) {
+        let [from, to] = [old_limits, limits].map(|all| display(resource, all[resource]));
+        parts.push(format!("{resource} limit {from} to {to}"));
+    }
     (!parts.is_empty()).then(|| format!("container {}, {}", new.name, parts.join(", ")))
 }
 
 /// Those of the updater's conditions that are true.
-pub(crate) fn conditions(pause: Option<&str>, plan: &WorkloadPlan<'_>) -> Vec<ConditionUpdate> {
+pub(crate) fn conditions(
+    pause: Option<PauseScope>,
+    plan: &WorkloadPlan<'_>,
+) -> Vec<ConditionUpdate> {
     let open = plan.snapshot.breaker.pause_at(Timestamp::now()).map(breaker_open);
     let all = [open, pause.map(paused), capped(plan), rolled_back(&plan.snapshot.autoscaler)];
     all.into_iter().flatten().collect()
@@ -73,9 +88,15 @@ fn breaker_open(pause: Pause) -> ConditionUpdate {
     ConditionUpdate::new(ConditionType::ReplacementsPaused, pause.failure.reason(), message)
 }
 
-fn paused(what: &str) -> ConditionUpdate {
+fn paused(scope: PauseScope) -> ConditionUpdate {
+    let what = scope.subject();
+    let arguments = match scope {
+        PauseScope::Cluster => "-A",
+        PauseScope::Namespace => "-n NAMESPACE",
+        PauseScope::Autoscaler => "KIND/NAME",
+    };
     let message = format!(
-        "{what} is paused: no pod is sized, and no replica count changes. Run kubectl plimsoll resume to end that"
+        "{what} is paused: no pod is sized, and no replica count changes. Run kubectl plimsoll resume {arguments} to end that"
     );
     ConditionUpdate::new(ConditionType::Paused, "Paused", message)
 }
@@ -153,10 +174,14 @@ mod tests {
             memory: Some(Resource::Memory.quantity(mebibytes << 20)),
         };
         let name = "app".to_owned();
-        let old =
-            ContainerState { name: name.clone(), requests: requests(1024), ..Default::default() };
+        let old = ContainerState {
+            name: name.clone(),
+            requests: requests(1024),
+            limits: requests(2048),
+            ..Default::default()
+        };
         let pod = Pod { containers: vec![old].into(), ..Pod::default() };
-        let resources = Requirements { requests: requests(259), ..Default::default() };
+        let resources = Requirements { requests: requests(259), limits: requests(518) };
         let new = Container { name: name.clone(), resources, ..Default::default() };
         let (lower_bound, upper_bound) = (memory(240), memory(310));
         let entry =
@@ -171,8 +196,9 @@ mod tests {
         assert_eq!(
             update("web-0", &pod, &done, &Recommendation { containers: vec![entry] }),
             "Resized pod web-0 in place: container app, memory 1Gi to 259Mi (recommended 240Mi to \
-             310Mi). Reason: a request is outside the recommended range"
+             310Mi), memory limit 2Gi to 518Mi. Reason: a request is outside the recommended range"
         );
+        done.containers[0].resources.limits = requests(2048);
         done.action = Action::Evict { or_delete: false };
         done.fallback_reason = Some(BlockedReason::QosClass);
         assert_eq!(

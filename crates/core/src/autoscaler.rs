@@ -48,10 +48,10 @@ pub struct Autoscaler {
     pub estimators: Vec<RankedEstimator>,
     /// Whether it is meant to set the replicas too, even while it has no `replica_goal`.
     pub manages_replicas: bool,
-    pub replica_goal: Option<ReplicaGoal>,
+    pub replica_goal: Option<Box<ReplicaGoal>>,
     /// For the containers whose policy does not speak of one.
     pub boost: Option<Boost>,
-    pub options: Options,
+    pub options: Shared<Options>,
     /// These two are as the recommender has published them.
     pub limit_floors: LimitFloors,
     pub group_sizes: Shared<GroupSizes>,

@@ -32,7 +32,7 @@ pub enum BlockedReason {
     #[error("the workload is scaled to zero")]
     ScaledToZero,
     #[error(
-        "the workload has {live} {} and minReplicas is {min}. Set updatePolicy.minReplicas: {} to allow it",
+        "the workload has {live} {} and minReplicas is {min}. Set updatePolicy.minReplicas: {}, or lower the updater's --min-replicas",
         if *live == 1 { "pod" } else { "pods" },
         live.max(&1)
     )]
@@ -56,11 +56,11 @@ pub enum BlockedReason {
     #[error("no node would take the new pod")]
     NoNode,
     #[error(
-        "no node has room for the new pod beside the workload's other pods. If the cluster adds nodes on demand, set --largest-node"
+        "no node has room for the new pod beside the workload's other pods. If the cluster adds nodes on demand, set --largest-node (in the chart, largestNode)"
     )]
     NoNodeBesideSiblings,
     #[error(
-        "it is the workload's last working pod, and no node has room for the new one now. If the cluster adds nodes on demand, set --largest-node"
+        "it is the workload's last working pod, and no node has room for the new one now. If the cluster adds nodes on demand, set --largest-node (in the chart, largestNode)"
     )]
     LastWorkingPod,
     #[error("a ResourceQuota or the nodes' size would keep the new pod from getting more")]

@@ -125,13 +125,14 @@ impl Breaker {
         &mut self,
         pods: &[LivePod<'_>],
         desired: Option<u32>,
+        adds_nodes: bool,
         settings: &BreakerSettings,
         now: Timestamp,
     ) -> BreakerState {
         let mut waiting = false;
         if let Some(batch) = &mut self.batch {
             let watched = now.duration_since(batch.began) >= WATCH_PERIOD;
-            match batch.status(pods, desired, settings, now) {
+            match batch.status(pods, desired, adds_nodes, settings, now) {
                 BatchStatus::Succeeded if batch.failed || watched => {
                     (self.batch, self.consecutive_failures) = (None, 0);
                 }
@@ -200,6 +201,7 @@ impl Batch {
         &self,
         pods: &[LivePod<'_>],
         desired: Option<u32>,
+        adds_nodes: bool,
         settings: &BreakerSettings,
         now: Timestamp,
     ) -> BatchStatus {
@@ -222,8 +224,9 @@ impl Batch {
             !self.were_crashing && since.is_some() && !lasted(since, settings.min_ready)
         };
         let timed_out = lasted(Some(self.began), settings.ready_timeout);
+        let for_a_node = if adds_nodes { settings.ready_timeout } else { UNSCHEDULABLE_TIMEOUT };
         let stuck = new.iter().any(|new| {
-            lasted(new.pod.unschedulable_since, UNSCHEDULABLE_TIMEOUT)
+            lasted(new.pod.unschedulable_since, for_a_node)
                 || (starting(new.pod) && lasted(Some(new.created_at), settings.ready_timeout))
         });
 

@@ -32,11 +32,11 @@ mod tests {
         let mut breaker = Breaker::default();
         breaker.start_batch(&live(&working, 0), &[&working], at(1));
         assert_eq!(breaker.unresolved_failure(at(1)), None);
-        breaker.update(&live(&pending, 1), Some(1), &settings, at(12));
-        let state = breaker.update(&live(&pending, 1), Some(1), &settings, at(60));
+        breaker.update(&live(&pending, 1), Some(1), false, &settings, at(12));
+        let state = breaker.update(&live(&pending, 1), Some(1), false, &settings, at(60));
         assert_eq!(state, BreakerState::HalfOpen);
         assert!(breaker.unresolved_failure(at(60)).is_some());
-        breaker.update(&live(&working, 1), Some(1), &settings, at(61));
+        breaker.update(&live(&working, 1), Some(1), false, &settings, at(61));
         assert_eq!(breaker.unresolved_failure(at(61)), None);
     }
 }

@@ -74,12 +74,19 @@ fn a_deployment_is_scaled_before_its_daily_step_also_after_a_restart() {
     assert_eq!((floors.len(), floors[1], floors[12]), (24, 37, 2), "{day}");
 
     scale(&space, "web", 2);
-    let _recommender = space.start("recommender", &[WARM, AT_ONCE]);
+    let mut recommender = space.start("recommender", &[WARM, AT_ONCE]);
     await_replicas(&space, "web", 6);
+    let with_load = || {
+        let all = space.api.get(&space.path("MultidimPodAutoscalerCheckpoint")).to_string();
+        all.matches("\"plimsoll.dev/load-history").count()
+    };
+    assert_eq!(with_load(), 2);
 
     space.apply_annotations("web", json!({ "forecast": "false" }));
     await_replicas(&space, "web", 2);
     eventually("no condition", || space.condition("web", "Forecasting").is_none().then_some(()));
+    recommender.stop();
+    assert_eq!(with_load(), 1);
 }
 
 #[test]

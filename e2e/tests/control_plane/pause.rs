@@ -110,7 +110,13 @@ fn a_pause_stops_replica_changes() {
     let _recommender = space.start("recommender", &[]);
     eventually("a decision", || (space.status("web")["desiredReplicas"] == 3).then_some(()));
     assert_eq!(space.condition("web", "AbleToScale").unwrap()["reason"], "Paused");
+
+    // The decision is not renewed during a pause, and is once that ends.
+    let old = "2020-01-01T00:00:00Z";
+    let status = format!("{}/web/status", space.path("MultidimPodAutoscaler"));
+    space.api.patch(&status, &json!({ "status": { "decisionTime": old } }));
     updater.await_passes(4);
+    assert_eq!(space.status("web")["decisionTime"], old);
     assert_eq!(space.try_get("Deployment", "web").unwrap()["spec"]["replicas"], 1);
     expect(&space, "resume -n NS", true, &[]);
     space.running("web", 3);

@@ -341,5 +341,16 @@ fn the_webhook_validates_a_policy_and_system_namespaces_count_only_when_named() 
     let all = create(&home, "all", json!({ "namespaceSelector": null }));
     await_status(&home, &all, 1, &[["dns", "SystemNamespace"], ["plimsoll", "SystemNamespace"]]);
     create(&home, "named", json!({}));
-    await_targets(&home, &["plimsoll"]);
+    let made = await_targets(&home, &["plimsoll"]).remove(0);
+
+    let kubectl = |verb, more: &[&str]| {
+        lab.cluster.kubectl(&[&["-n", &home.name, verb, "vpa", name(&made)], more].concat())
+    };
+    let warning = format!("AutoscalingPolicy {}-named made this autoscaler", home.name);
+    let patch = json!({ "spec": mode("Initial") }).to_string();
+    assert!(kubectl("patch", &["--type=merge", "-p", &patch]).contains(&warning));
+    assert!(kubectl("annotate", &["plimsoll.dev/margin=0.3"]).contains(&warning));
+    assert!(!kubectl("annotate", &["state.plimsoll.dev/paused=true"]).contains(&warning));
+    let explained = text(&plugin(&home, &["explain", "deploy/plimsoll"]));
+    assert!(explained.contains("-named, which undoes edits"), "{explained}");
 }

@@ -147,8 +147,10 @@ impl Inventory {
             let hpa = hpas.find(|(within, hpa)| within == namespace && hpa.target == *workload);
             let autoscaler = autoscalers_of.remove(key).and_then(|all| the_one(&all));
             let model = autoscaler.as_ref().and_then(|listed| listed.stored.model.clone().ok());
-            let by_default =
-                || Autoscaler { options: cluster_wide.defaults.clone(), ..Autoscaler::default() };
+            let by_default = || Autoscaler {
+                options: cluster_wide.defaults.clone().into(),
+                ..Autoscaler::default()
+            };
             let own_ranges = ranges.iter().flatten().filter(|range| range.namespace() == namespace);
             let limit_ranges = own_ranges.map(LimitRangeObject::rules).collect();
             let health = pods.iter().map(|pod| TargetPod::of(&pod.state)).collect();

@@ -44,7 +44,7 @@ impl ComingDay {
             forecaster.forecast(&settings, *now).standing
         });
         let target =
-            CpuTarget::of(model.replica_goal.as_ref(), hpa.as_ref().map(|hpa| &*hpa.utilization));
+            CpuTarget::of(model.replica_goal.as_deref(), hpa.as_ref().map(|hpa| &*hpa.utilization));
         let pods = Vec::from_iter(pods.iter().map(|pod| pod.for_replicas()));
         let hour = |start: Timestamp| {
             let period = standing.and_then(|standing| standing.period());

@@ -28,10 +28,17 @@ use crate::cluster::{Cluster, installation::Role};
 pub(super) struct RunningPod {
     pub(super) name: String,
     pub(super) group: Option<String>,
-    /// By container, the requests in force.
-    pub(super) requests: Vec<(String, Amounts)>,
+    pub(super) containers: Vec<RunningContainer>,
     /// Or why the updater does not look at the pod for this autoscaler.
     pub(super) verdict: Result<Verdict, String>,
+}
+
+/// With the resources in force.
+pub(super) struct RunningContainer {
+    pub(super) name: String,
+    pub(super) requests: Amounts,
+    pub(super) limits: Amounts,
+    pub(super) submitted_limits: Amounts,
 }
 
 pub(super) async fn dry_run(
@@ -52,11 +59,19 @@ pub(super) async fn dry_run(
         .or_else(|| snapshot.why_not_applied(workload))
         .unwrap_or_else(|| "another autoscaler sizes it".to_owned());
     let pods = workload.pods.iter().map(|pod| {
-        let containers = pod.state.containers.iter();
+        let containers = pod.state.containers.iter().map(|each| {
+            let submitted = pod.state.submitted.containers.iter().find(|it| it.name == each.name);
+            RunningContainer {
+                name: each.name.clone(),
+                requests: each.requests.amounts(),
+                limits: each.limits.amounts(),
+                submitted_limits: submitted.map_or(each.limits, |it| it.resources.limits).amounts(),
+            }
+        });
         RunningPod {
             name: pod.name.clone(),
             group: snapshot.updater.constraints.group_of(pod.identity(), workload.model),
-            requests: containers.map(|each| (each.name.clone(), each.requests.amounts())).collect(),
+            containers: containers.collect(),
             verdict: verdicts.remove(&pod.uid).ok_or_else(|| idle.clone()),
         }
     });

@@ -127,7 +127,8 @@ impl Snapshot {
         &self,
         Workload { stored, model, .. }: &Workload<'_>,
     ) -> Option<String> {
-        if let Some(what) = self.updater.cache.autoscalers().pause_of(stored) {
+        if let Some(scope) = self.updater.cache.autoscalers().pause_of(stored) {
+            let what = scope.subject();
             return Some(format!("{} is paused", what.to_lowercase()));
         }
         match self.updater.cache.autoscalers().governing(&self.namespace, &model.target) {

@@ -13,7 +13,7 @@ use super::{
     estimate::{ContainerEstimate, Samples},
     groups,
     new_pod::NewPod,
-    running::RunningPod,
+    running::{RunningContainer, RunningPod},
 };
 use crate::{
     cluster::{autoscalers::Listed, trouble::Trouble},
@@ -78,6 +78,9 @@ fn summary(Explanation { autoscaler, .. }: &Explanation) -> io::Result<String> {
         ("Autoscaler:", format!("{} in {}", autoscaler.title(), stored.namespace)),
         ("Target:", autoscaler.target.to_string()),
     ];
+    lines.extend(stored.generated.as_ref().map(|made| {
+        ("Policy:", format!("{}, which undoes edits of this autoscaler", made.policy))
+    }));
     if let Ok(model) = &stored.model {
         lines.push(("Mode:", model.mode.name().to_owned()));
         lines.extend(estimator(stored).map(|name| ("Estimator:", name.to_owned())));
@@ -184,26 +187,21 @@ fn new_pod_table(pod: &NewPod) -> Table {
 fn pods_table(pods: &[RunningPod]) -> Table {
     let mut table = Table::default();
     for pod in pods {
-        let RunningPod { name, requests, verdict, .. } = pod;
+        let RunningPod { name, containers, verdict, .. } = pod;
         let style = match verdict {
             Ok(Verdict::Updated(_)) => GOOD,
             Ok(Verdict::Blocked(..)) => WARNING,
             Ok(Verdict::Keep(_)) | Err(_) => PLAIN,
         };
-        for (index, (container, present)) in requests.iter().enumerate() {
-            let changed = pod.changes().iter().find(|each| each.name == *container);
-            let next = changed.map_or(*present, |each| each.resources.requests.amounts());
+        for (index, container) in containers.iter().enumerate() {
+            let changed = pod.changes().iter().find(|each| each.name == container.name);
+            let next = changed.map_or(container.requests, |each| each.resources.requests.amounts());
             let [cpu, memory] =
-                Resource::ALL.map(|each| match units::amount(each, present[each]) {
-                    present_text if next[each] == present[each] => present_text,
-                    present_text => {
-                        format!("{present_text} -> {}", units::amount(each, next[each]))
-                    }
-                });
+                Resource::ALL.map(|each| resources_cell(container, each, next[each]));
             let once = |text: &str| if index == 0 { text.to_owned() } else { String::new() };
             table.push([
                 ("Pod", PLAIN, once(name)),
-                ("Container", PLAIN, container.clone()),
+                ("Container", PLAIN, container.name.clone()),
                 ("CPU", PLAIN, cpu),
                 ("Memory", PLAIN, memory),
                 ("Action", style, once(pod.action())),
@@ -212,6 +210,21 @@ fn pods_table(pods: &[RunningPod]) -> Table {
         }
     }
     table
+}
+
+/// The request, what it changes to, and a limit that is not the submitted one.
+fn resources_cell(container: &RunningContainer, resource: Resource, next: Option<i64>) -> String {
+    let RunningContainer { requests, limits, submitted_limits, .. } = container;
+    let amount = |amount| units::amount(resource, amount);
+    let mut text = amount(requests[resource]);
+    if next != requests[resource] {
+        text += &format!(" -> {}", amount(next));
+    }
+    if limits[resource] != submitted_limits[resource] {
+        let [limit, submitted] = [limits, submitted_limits].map(|all| amount(all[resource]));
+        text += &format!(" (limit {limit}, was {submitted})");
+    }
+    text
 }
 
 pub(super) fn document(
@@ -223,6 +236,7 @@ pub(super) fn document(
         "namespace": stored.namespace,
         "name": stored.name,
         "target": autoscaler.target.to_string(),
+        "policy": stored.generated.as_ref().map(|made| &made.policy),
         "troubles": troubles,
         "mode": stored.model.as_ref().ok().map(|model| model.mode.name()),
         "estimator": estimator(stored),
@@ -291,9 +305,12 @@ fn new_pod_document(pod: &NewPod) -> Value {
 }
 
 fn pod_document(pod: &RunningPod) -> Value {
-    let RunningPod { name, requests, verdict, .. } = pod;
+    let RunningPod { name, containers, verdict, .. } = pod;
     let by_container = |all: &mut dyn Iterator<Item = (String, Amounts)>| -> Value {
         all.map(|(name, amounts)| (name, output::amounts(amounts))).collect()
+    };
+    let of_each = |field: fn(&RunningContainer) -> Amounts| {
+        by_container(&mut containers.iter().map(|each| (each.name.clone(), field(each))))
     };
     json!({
         "name": name,
@@ -301,7 +318,9 @@ fn pod_document(pod: &RunningPod) -> Value {
         "action": pod.action(),
         "because": pod.because(),
         "reason": if let Ok(Verdict::Blocked(_, reason)) = verdict { Some(reason.event_reason()) } else { None },
-        "requests": by_container(&mut requests.iter().cloned()),
+        "requests": of_each(|each| each.requests),
+        "limits": of_each(|each| each.limits),
+        "submittedLimits": of_each(|each| each.submitted_limits),
         "newRequests": by_container(&mut pod.changes().iter().map(|each| (each.name.clone(), each.resources.requests.amounts()))),
     })
 }

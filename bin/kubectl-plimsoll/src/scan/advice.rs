@@ -83,7 +83,7 @@ impl Advisor {
     fn estimate(&self, workload: &Workload, usage: &Usage) -> Recommendation {
         let mut model = workload.model.clone();
         let estimator = self.estimator.unwrap_or(std::mem::take(&mut model.options.estimator));
-        let options = Options { estimator, ..model.options.clone() };
+        let options = Options { estimator, ..Options::clone(&model.options) };
         model.options.follow_pressure = Some(options.follows_pressure());
         let containers = workload.running_containers(usage);
         let sized = containers.iter().filter(|container| workload.sizes(container));

@@ -230,9 +230,9 @@ impl ReplicaController {
             decided_at,
         };
         let able_to_scale = match pause {
-            Some(what) => ScaleCondition::no(
+            Some(scope) => ScaleCondition::no(
                 "Paused",
-                format!("{what} is paused, so the desired count is not applied"),
+                format!("{} is paused, so the desired count is not applied", scope.subject()),
             ),
             None => decision.able_to_scale,
         };

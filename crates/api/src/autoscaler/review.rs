@@ -12,7 +12,7 @@ use super::{
     stored::Spec,
     vpa,
 };
-use crate::FeatureGates;
+use crate::{FeatureGates, policy::Generated};
 
 const RESOURCE_MAPS: [&str; 3] = [".minAllowed", ".maxAllowed", ".metricThresholds"];
 
@@ -75,6 +75,16 @@ pub fn review(
         result.add_error(fault, already_stored);
     }
 
+    if let Some((before, after)) =
+        generated(old, old_spec.as_ref()).zip(generated(Some(new), Some(&spec)))
+        && before != after
+    {
+        result.warnings.push(format!(
+            "the AutoscalingPolicy {} made this autoscaler, and will undo this edit. Annotate the workload, change the policy, or write your own autoscaler",
+            before.policy
+        ));
+    }
+
     match &spec {
         Spec::Vertical(spec) => result.on_vertical(spec, old_spec.as_ref(), gates),
         Spec::Multidim(spec) => {
@@ -111,6 +121,11 @@ impl ReviewResult {
             self.warnings.push("spec.updatePolicy.updateMode: Auto is deprecated; use Recreate, which does the same".into());
         }
     }
+}
+
+fn generated(object: Option<&AutoscalerObject>, spec: Option<&Spec>) -> Option<Generated> {
+    let Spec::Vertical(spec) = spec? else { return None };
+    Generated::read(&object?.metadata, spec)
 }
 
 /// The path and the name of each controlled resource that is neither CPU nor memory.

@@ -152,7 +152,7 @@ impl AutoscalerObject {
                 };
                 Autoscaler {
                     mode,
-                    options,
+                    options: options.into(),
                     limit_floors,
                     group_sizes,
                     has_min_history,

@@ -4,6 +4,8 @@ mod annotations;
 mod owner;
 mod schema;
 
+use std::iter::zip;
+
 use jiff::Timestamp;
 use plimsoll_core::{WorkloadRef, learn::SavedHistory};
 use serde::Deserialize;
@@ -63,7 +65,8 @@ pub struct CheckpointHandle {
     pub family: Family,
     pub name: String,
     pub resource_version: String,
-    has_annotations: bool,
+    /// Which of `annotations::OPTIONAL` it has. `None` if it has no annotations at all.
+    annotations: Option<[bool; 3]>,
 }
 
 impl CheckpointObject {
@@ -86,7 +89,8 @@ impl CheckpointObject {
             family: self.family(),
             name: self.metadata.name.clone(),
             resource_version: self.metadata.resource_version.clone(),
-            has_annotations: self.metadata.annotations.is_some(),
+            annotations: (self.metadata.annotations.as_ref())
+                .map(|all| annotations::OPTIONAL.map(|key| all.contains_key(key))),
         }
     }
 
@@ -148,13 +152,17 @@ impl CheckpointHandle {
         let add = |path: &str, value: Value| json!({ "op": "add", "path": path, "value": value });
         let version = json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": self.resource_version });
         let mut patch = vec![version, add("/status", json!(Status::new(saved, now)))];
-        if !self.has_annotations {
+        if self.annotations.is_none() {
             patch.push(add("/metadata/annotations", json!({})));
         }
-        for (key, value) in annotations::write(saved, now) {
-            let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
-            patch.push(add(&path, value.into()));
+        let path = |key: &str| format!("/metadata/annotations/{}", key.replace('/', "~1"));
+        let written = annotations::write(saved, now);
+        for (key, is_there) in zip(annotations::OPTIONAL, self.annotations.unwrap_or_default()) {
+            if is_there && !written.contains_key(key) {
+                patch.push(json!({ "op": "remove", "path": path(key) }));
+            }
         }
+        patch.extend(written.into_iter().map(|(key, value)| add(&path(key), value.into())));
         patch.into()
     }
 }

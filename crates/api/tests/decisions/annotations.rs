@@ -123,7 +123,7 @@ fn an_annotation_overrides_its_own_default_and_no_other() {
     };
     let scene = option("memory-limit-floor", "0").option("maintenance-windows", "always");
     let stored = typed::<AutoscalerObject>(&scene.autoscaler).into_stored(Kind::Vertical, &cluster);
-    let Options { limits, windows, .. } = stored.model.unwrap().options;
+    let Options { limits, windows, .. } = &*stored.model.unwrap().options;
     assert_eq!((limits.memory, windows.len()), (LimitRule::Ratio(2000).into(), 0));
 }
 
@@ -140,7 +140,8 @@ fn a_window_goes_by_the_wall_clock_and_a_night_belongs_to_the_day_before() {
         ("Europe/Berlin", "2026-01-02T12:00:00Z", true),
         ("Sat Pacific/Auckland", "2026-01-02T12:00:00Z", true),
     ] {
-        let read = option("maintenance-windows", windows).stored().model.unwrap().options.windows;
+        let read =
+            option("maintenance-windows", windows).stored().model.unwrap().options.windows.clone();
         assert_eq!(
             read.iter().any(|it| it.is_open(time.parse().unwrap())),
             open,

@@ -22,11 +22,8 @@ fn options(flags: Values<'_>, annotations: Values<'_>) -> Options {
     let blank = Scene::new("Off", "-", "-");
     let scene = annotations.iter().fold(blank, |scene, (name, value)| scene.option(name, value));
     let object = typed::<AutoscalerObject>(&scene.autoscaler);
-    object
-        .into_stored(Kind::Vertical, &ClusterWide { gates: OPEN, defaults })
-        .model
-        .unwrap()
-        .options
+    let stored = object.into_stored(Kind::Vertical, &ClusterWide { gates: OPEN, defaults });
+    Options::clone(&stored.model.unwrap().options)
 }
 
 #[test]

@@ -11,7 +11,7 @@ use plimsoll_api::{
     workload::{BuiltinKind, Hpa, ManagedPods, WatchedHpa},
 };
 use plimsoll_core::{
-    Autoscaler, WorkloadRef, governing,
+    Autoscaler, Shared, WorkloadRef, governing,
     learn::{Coupling, HpaGoal},
     replicas::{Governing, OtherScalers},
 };
@@ -33,13 +33,19 @@ impl Autoscalers {
             });
             let watches = if kind.is_optional() { watches.optional() } else { watches.clone() };
             let (cluster_wide, changes) = (cluster_wide.clone(), pauses.changes.clone());
+            // Most autoscalers have the same options as the one before them.
+            let mut last_options = Shared::default();
             watches.fill(
                 store,
                 kind.api_resource(),
                 "",
                 move |object: AutoscalerObject, context| {
-                    let stored =
+                    let mut stored =
                         object.into_stored(kind, &cluster_wide).with_previous(context.previous);
+                    if let Ok(model) = &mut stored.model {
+                        model.options.share(&last_options);
+                        last_options = model.options.clone();
+                    }
                     if stored.state.paused != context.previous.is_some_and(|last| last.state.paused)
                     {
                         changes.send_modify(|count| *count += 1);
@@ -73,9 +79,9 @@ impl Autoscalers {
         kinds.flat_map(|kind| self.stores[kind as usize].all()).collect()
     }
 
-    /// What is paused, as in "This autoscaler", if that includes this autoscaler.
-    pub fn pause_of(&self, stored: &StoredAutoscaler) -> Option<&'static str> {
-        self.pauses.of(stored).map(PauseScope::subject)
+    /// The widest pause that covers this autoscaler.
+    pub fn pause_of(&self, stored: &StoredAutoscaler) -> Option<PauseScope> {
+        self.pauses.of(stored)
     }
 
     pub fn pauses(&self) -> &Pauses {

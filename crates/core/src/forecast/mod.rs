@@ -62,7 +62,7 @@ impl ForecastSettings {
     ) -> Self {
         let Self { zone, lead } =
             Self::new(autoscaler.options.forecast_zone.clone(), startups, interval);
-        let window = autoscaler.replica_goal.as_ref().map(ReplicaGoal::up_window);
+        let window = autoscaler.replica_goal.as_deref().map(ReplicaGoal::up_window);
         Self { zone, lead: lead + window.unwrap_or_default() }
     }
 

@@ -30,7 +30,7 @@ impl Cluster {
             Mode::Recreate => UpdateMode::Recreate,
             Mode::InPlace => UpdateMode::InPlaceOrRecreate,
         };
-        let options = Options { estimator: setup.estimator, ..Options::default() };
+        let options = Options { estimator: setup.estimator, ..Options::default() }.into();
         let autoscaler =
             Autoscaler { mode, options, min_replicas: Some(1), ..Autoscaler::default() };
         let history = setup.history.for_container(&autoscaler, CONTAINER);

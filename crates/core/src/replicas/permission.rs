@@ -41,7 +41,7 @@ pub fn goal_to_follow<'a>(
         let message = format!("the older {other} has the same target, and takes precedence");
         return Err(ScaleCondition::no("NotGoverning", message));
     }
-    autoscaler.replica_goal.as_ref().ok_or_else(|| {
+    autoscaler.replica_goal.as_deref().ok_or_else(|| {
         ScaleCondition::no("NoReplicaRange", "set maxReplicas to have the replicas scaled")
     })
 }

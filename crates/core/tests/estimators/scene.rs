@@ -55,7 +55,7 @@ impl Scene {
         let mut pod =
             Pod { submitted: submitted.clone().into(), started_at: Some(now), ..Pod::default() };
         put_in_force(&mut pod, submitted);
-        let options = Options { estimator: EstimatorKind::Adaptive, ..Options::default() };
+        let options = Options { estimator: EstimatorKind::Adaptive, ..Options::default() }.into();
         Self {
             autoscaler: Autoscaler { mode: UpdateMode::InPlace, options, ..Autoscaler::default() },
             pods: vec![pod; replicas],

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use plimsoll_core::{
     LastResize, Phase, Pod, ResizeState, Resizing, Resource,
     UpdateMode::{self, InPlace, InPlaceOrRecreate, Recreate},
+    breaker::{Batch, Failure},
     placement::{Node, NodeIndex, Resources},
     trial::TrialEvent,
     update::{Nodes, Plan, Step, Verdict},
@@ -151,5 +152,28 @@ fn a_pod_that_grew_and_finds_no_node_goes_back_once_no_new_node_can_be_expected(
         assert_eq!(state.ceiling("app", Resource::Memory), Some(100 * MI));
         workload.autoscaler.trials = state;
         assert_eq!(run(&workload, &[], on_demand)[0], "evict");
+    }
+}
+
+#[test]
+fn the_breaker_gives_a_node_autoscaler_the_whole_replacement_timeout() {
+    for (on_demand, minutes, opens) in [(false, 1, true), (true, 9, false), (true, 10, true)] {
+        let waiting =
+            Pod { phase: Phase::Pending, unschedulable_since: Some(ago(minutes)), ..pod(400) };
+        let workload = lone(Recreate, waiting);
+        let mut snapshot = workload.snapshot();
+        snapshot.pods[0].created_at = ago(minutes);
+        snapshot.breaker.batch = Some(Batch {
+            began: ago(minutes),
+            newest: ago(60),
+            newest_ids: Vec::new(),
+            replaced: 1,
+            sizes: Vec::new(),
+            were_crashing: false,
+            failed: false,
+        });
+        let plan = plan_on(nodes(&workload, &[], on_demand), snapshot);
+        let failure = plan.workloads()[0].breaker().pause.map(|pause| pause.failure);
+        assert_eq!(failure, opens.then_some(Failure::Pending), "{on_demand} {minutes}");
     }
 }

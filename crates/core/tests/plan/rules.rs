@@ -166,7 +166,7 @@ fn a_pod_that_is_kept_or_blocked_is_told_why() {
         (
             InPlace,
             pod(100),
-            "the workload has 1 pod and minReplicas is 2. Set updatePolicy.minReplicas: 1 to allow it",
+            "the workload has 1 pod and minReplicas is 2. Set updatePolicy.minReplicas: 1, or lower the updater's --min-replicas",
         ),
     ] {
         let workload = Workload::new(mode, [pod]);

@@ -132,7 +132,7 @@ proptest! {
 
 fn in_steps(mode: UpdateMode, replicas: usize, needs: Needs) -> Simulation {
     let canary_period = SignedDuration::from_mins(10);
-    let options = Options { largest_step: 0.3, canary_period, ..Options::default() };
+    let options = Options { largest_step: 0.3, canary_period, ..Options::default() }.into();
     Simulation::new(
         Autoscaler { mode, options, ..Autoscaler::default() },
         replicas,

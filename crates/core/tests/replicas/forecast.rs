@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use plimsoll_core::{
-    Amounts,
+    Amounts, Autoscaler,
     forecast::{ForecastSettings, Forecaster, LoadHistory, Period, Standing},
     learn::Sample,
     replay::{ReplicaReplay, ReplicaSetup, replay_replicas},
-    replicas::Floor,
+    replicas::{Behavior, Floor, ReplicaGoal},
 };
 use proptest::{collection::vec, prelude::*};
 
@@ -177,6 +177,15 @@ fn the_lead_is_the_median_startup_and_a_decision() {
     let slow =
         ForecastSettings::new(TimeZone::UTC, [SignedDuration::from_mins(45)], SignedDuration::ZERO);
     assert_eq!(slow.lead.as_mins(), 31);
+}
+
+#[test]
+fn a_window_for_scaling_up_lengthens_the_lead() {
+    let mut behavior = Behavior::default();
+    behavior.up.window = Some(SignedDuration::from_mins(3));
+    let goal = ReplicaGoal { min: 1, max: 9, metrics: Vec::new(), behavior: Some(behavior) };
+    let autoscaler = Autoscaler { replica_goal: Some(goal.into()), ..Autoscaler::default() };
+    assert_eq!(ForecastSettings::of(&autoscaler, [], SignedDuration::ZERO).lead.as_mins(), 4);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::scene::utilization;
 /// Aims at 50% of CPU, with 2 to 10 replicas.
 fn autoscaler(mode: UpdateMode, has_goal: bool) -> Autoscaler {
     let goal = ReplicaGoal { min: 2, max: 10, metrics: vec![utilization(50)], behavior: None };
-    Autoscaler { mode, replica_goal: has_goal.then_some(goal), ..Autoscaler::default() }
+    Autoscaler { mode, replica_goal: has_goal.then(|| goal.into()), ..Autoscaler::default() }
 }
 
 #[test]

@@ -99,6 +99,9 @@ fn the_chain_ends_in_what_admission_gives_and_the_updater_does_what_was_foretold
         "{event}"
     );
     assert_eq!(space.await_event("EvictedByVPA")["involvedObject"]["name"], evicted[0]["name"]);
+    eventually("the new pod's limit", || {
+        printed(&space, &["explain", "deploy/web"]).contains("2 (limit 2, was 100m)").then_some(())
+    });
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub(super) fn translate(
         mode: check.agreed(flat, nested).0.unwrap_or_default(),
         container_policies: container_policies(check, spec),
         manages_replicas: true,
-        replica_goal: goal(check, spec),
+        replica_goal: goal(check, spec).map(Box::new),
         ..common
     }
 }

@@ -27,6 +27,8 @@ const LOAD_HISTORY: &str = "plimsoll.dev/load-history";
 const PRESSURE: &str = "plimsoll.dev/pressure";
 const GROUPS: &str = "plimsoll.dev/groups";
 const TARGET: &str = "plimsoll.dev/target";
+/// The large ones, which end when a feature is turned off.
+pub(super) const OPTIONAL: [&str; 3] = [ADAPTIVE_STATE, LOAD_HISTORY, GROUPS];
 
 #[derive(Deserialize, Serialize)]
 #[serde(remote = "WorkloadRef")]

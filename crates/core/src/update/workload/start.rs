@@ -49,7 +49,9 @@ impl<'a> WorkloadPlan<'a> {
 
         let WorkloadSnapshot { breaker, pods, target, .. } = &mut plan.snapshot;
         let live = live_pods(pods, &plan.pods);
-        plan.state.breaker = breaker.update(&live, target.desired, &settings.breaker, now);
+        let adds_nodes = nodes.index.on_demand.is_some();
+        plan.state.breaker =
+            breaker.update(&live, target.desired, adds_nodes, &settings.breaker, now);
         for index in 0..plan.pods.len() {
             plan.decide(index, None, nodes);
         }
