@@ -115,9 +115,9 @@ impl UsageSink for SampleRouter<'_> {
     fn nodes(&self) -> BTreeSet<String> {
         let mut nodes = BTreeSet::new();
         for autoscaler in &self.autoscalers {
-            nodes.extend(autoscaler.pods.iter().filter_map(|pod| pod.node.clone()));
+            nodes.extend(autoscaler.pods.iter().filter_map(|pod| pod.node.as_deref()));
         }
-        nodes
+        nodes.into_iter().map(str::to_owned).collect()
     }
 
     /// Before a first size, during a canary, and while a container is growing out of pressure.
@@ -135,9 +135,9 @@ impl UsageSink for SampleRouter<'_> {
                 awaits_all
                     || history.containers().any(|(_, each)| each.has_shown_pressure(&pod.name))
             });
-            nodes.extend(awaited.filter_map(|pod| pod.node.clone()));
+            nodes.extend(awaited.filter_map(|pod| pod.node.as_deref()));
         }
-        nodes
+        nodes.into_iter().map(str::to_owned).collect()
     }
 
     fn record(&mut self, report: PodUsage) {

@@ -209,6 +209,9 @@ impl StoredAutoscaler {
     }
 
     fn patch(&self, status: Value) -> Value {
-        json!({ "metadata": { "resourceVersion": self.resource_version }, "status": status })
+        let mut patch = json!({ "metadata": { "resourceVersion": self.resource_version } });
+        // `json!` would copy it.
+        patch["status"] = status;
+        patch
     }
 }

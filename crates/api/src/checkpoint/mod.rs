@@ -149,7 +149,9 @@ pub fn new_object(
 impl CheckpointHandle {
     /// The JSON patch that stores `saved`. It is refused if the checkpoint has changed since it was read.
     pub fn patch(&self, saved: &SavedHistory, now: Timestamp) -> Value {
-        let add = |path: &str, value: Value| json!({ "op": "add", "path": path, "value": value });
+        let add = |path: &str, value| {
+            Value::from_iter([("op", "add".into()), ("path", path.into()), ("value", value)])
+        };
         let version = json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": self.resource_version });
         let mut patch = vec![version, add("/status", json!(Status::new(saved, now)))];
         if self.annotations.is_none() {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use plimsoll_api::{pod::KnownPod, workload::BuiltinKind};
 use plimsoll_core::{
     Phase,
-    update::{ControllerKind, ControllerSnapshot, Nodes, ReplicaCounts},
+    update::{ControllerKind, ControllerSnapshot, NodeRequests, Nodes, ReplicaCounts},
 };
 
 use super::{Expectations, FailedPods, WorkloadObjects, workload::Controller};
@@ -66,11 +66,10 @@ impl UpdaterCache {
 
     /// What the pods of all workloads request of each node.
     pub fn nodes(&self) -> Nodes {
-        let pods = self.pods.all();
-        Nodes::new(
-            self.constraints.node_index(),
-            pods.iter().map(|pod| (pod.node.as_deref(), &pod.state)),
-        )
+        let pods = Arc::clone(&self.pods);
+        Nodes::new(self.constraints.node_index(), move || {
+            NodeRequests::of(pods.all().iter().map(|pod| (pod.node.as_deref(), &pod.state)))
+        })
     }
 
     /// Forgets the expectations that the caches have caught up with.

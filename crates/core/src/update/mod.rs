@@ -30,7 +30,7 @@ pub use budget::{Disruption, DisruptionBudget, ReplicaCounts};
 pub use change::{Action, Change, Decision, Resize};
 pub use decide::decide;
 pub use input::{UpdateInput, WorkloadState};
-pub use nodes::{NodeRoom, Nodes};
+pub use nodes::{NodeRequests, NodeRoom, Nodes};
 pub use plan::{Plan, PodIndex, Step};
 pub use restore::{NotInPlace, RestoreInput, RestorePace, RestoreStep, restore_step};
 pub use settings::UpdateSettings;

@@ -1,6 +1,9 @@
 //! What all pods request of each node, kept up to date through a pass.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use crate::{
     Pod, PodSpec, ResizeState, Shared,
@@ -8,10 +11,15 @@ use crate::{
     placement::{NodeIndex, Placement, Resources, minus, plus},
 };
 
-#[derive(Debug, Default)]
 pub struct Nodes {
     pub(super) index: Arc<NodeIndex>,
-    requested: HashMap<String, Resources>,
+    /// Summing up takes a look at every pod, and most passes change none.
+    requests: LazyLock<NodeRequests, Box<dyn FnOnce() -> NodeRequests + Send>>,
+}
+
+#[derive(Debug, Default)]
+pub struct NodeRequests {
+    by_node: HashMap<String, Resources>,
     has_unschedulable_pod: bool,
 }
 
@@ -25,39 +33,55 @@ pub struct NodeRoom {
     pub others_wait: bool,
 }
 
-impl Nodes {
+impl NodeRequests {
     /// `pods` are all that are known, of any workload or none, each with its node.
-    pub fn new<'a>(
-        index: Arc<NodeIndex>,
-        pods: impl IntoIterator<Item = (Option<&'a str>, &'a Pod)>,
-    ) -> Self {
-        let mut nodes = Self { index, ..Self::default() };
+    pub fn of<'a>(pods: impl IntoIterator<Item = (Option<&'a str>, &'a Pod)>) -> Self {
+        let mut requests = Self::default();
         // Siblings come in a row, and share their spec.
         let mut last = None::<(&Shared<PodSpec>, Resources)>;
         for (node, pod) in pods {
-            nodes.has_unschedulable_pod |= pod.unschedulable_since.is_some();
+            requests.has_unschedulable_pod |= pod.unschedulable_since.is_some();
             let Some(node) = node else { continue };
             let size = match last {
                 _ if pod.resizing.is_some() => requested_by(pod),
                 Some((spec, size)) if *spec == pod.spec => size,
                 _ => last.insert((&pod.spec, requested_by(pod))).1,
             };
-            nodes.add(node, size);
+            requests.add(node, size);
         }
-        nodes
+        requests
+    }
+
+    fn add(&mut self, node: &str, size: Resources) {
+        match self.by_node.get_mut(node) {
+            Some(sum) => *sum = plus(*sum, size),
+            None => drop(self.by_node.insert(node.to_owned(), size)),
+        }
+    }
+}
+
+impl Default for Nodes {
+    fn default() -> Self {
+        Self::new(Arc::default(), NodeRequests::default)
+    }
+}
+
+impl Nodes {
+    pub fn new(
+        index: Arc<NodeIndex>,
+        requests: impl FnOnce() -> NodeRequests + Send + 'static,
+    ) -> Self {
+        Self { index, requests: LazyLock::new(Box::new(requests)) }
     }
 
     pub(super) fn add(&mut self, node: &str, size: Resources) {
-        match self.requested.get_mut(node) {
-            Some(sum) => *sum = plus(*sum, size),
-            None => drop(self.requested.insert(node.to_owned(), size)),
-        }
+        self.requests.add(node, size);
     }
 
     pub(super) fn room_for(&self, pod: &Pod, node: &str) -> Option<NodeRoom> {
         let allocatable = self.index.allocatable(node)?;
         let available = plus(minus(allocatable, self.requested_on(node)), requested_by(pod));
-        Some(NodeRoom { allocatable, available, others_wait: self.has_unschedulable_pod })
+        Some(NodeRoom { allocatable, available, others_wait: self.requests.has_unschedulable_pod })
     }
 
     /// Whether a node would take a pod of this size now, once `old` has left its own.
@@ -79,7 +103,7 @@ impl Nodes {
     }
 
     fn requested_on(&self, node: &str) -> Resources {
-        self.requested.get(node).copied().unwrap_or_default()
+        self.requests.by_node.get(node).copied().unwrap_or_default()
     }
 }
 

@@ -8,7 +8,7 @@ use plimsoll_core::{
     breaker::{Batch, Failure},
     placement::{Node, NodeIndex, Resources},
     trial::TrialEvent,
-    update::{Nodes, Plan, Step, Verdict},
+    update::{NodeRequests, Nodes, Plan, Step, Verdict},
 };
 
 use crate::fixture::{MI, NOW, Workload, ago, memory, plan_on, pod, verdicts};
@@ -21,10 +21,10 @@ fn nodes(workload: &Workload, others: &[Pod], on_demand: bool) -> Nodes {
     let node = Node { name: "node".into(), allocatable, ..Node::default() };
     let index = NodeIndex::new(vec![node.into()], &[], on_demand.then_some(allocatable));
     let pods = workload.pods.iter().map(|(_, pod)| pod).chain(others);
-    Nodes::new(
-        Arc::new(index),
+    let requests = NodeRequests::of(
         pods.map(|pod| (pod.unschedulable_since.is_none().then_some("node"), pod)),
-    )
+    );
+    Nodes::new(Arc::new(index), || requests)
 }
 
 /// For each pod, the MiB that it is resized to, or else its verdict.

@@ -116,7 +116,7 @@ fn a_pod_is_replaced_by_a_larger_one_only_if_a_node_has_room_beside_its_siblings
         let mut snapshot = workload.snapshot();
         let index = Arc::new(NodeIndex::new(vec![node.into()], &[], on_demand));
         snapshot.controllers[0].kind = kind;
-        let mut plan = plan_on(Nodes::new(index, []), snapshot);
+        let mut plan = plan_on(Nodes::new(index, Default::default), snapshot);
         plan.simulate();
         assert_eq!(verdicts(&plan)[0], expected, "{allocatable} {on_demand:?} {kind:?}");
     }

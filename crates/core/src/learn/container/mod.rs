@@ -77,13 +77,13 @@ pub struct ContainerHistory {
     pub(super) restored_groups: Vec<(String, ContainerHistory)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct PodSamples {
     last_sample: PerResource<Option<Timestamp>>,
     window: Option<PeakWindow>,
     seen_at: Timestamp,
     /// The last sample from a clock that is ahead: its own time, and the one it was given.
-    redated: Option<(Timestamp, Timestamp)>,
+    redated: Option<Box<(Timestamp, Timestamp)>>,
 }
 
 impl PodSamples {
@@ -93,9 +93,9 @@ impl PodSamples {
 
     /// A sample from a clock that is ahead counts as of its first arrival.
     fn date(&mut self, time: Timestamp, now: Timestamp) -> Timestamp {
-        match self.redated {
+        match self.redated.as_deref().copied() {
             Some((own, given)) if own == time && given <= now => given,
-            _ if is_ahead(time, now) => self.redated.insert((time, now)).1,
+            _ if is_ahead(time, now) => self.redated.insert(Box::new((time, now))).1,
             _ => time,
         }
     }
@@ -334,7 +334,7 @@ impl ContainerHistory {
     }
 
     fn samples_of(&self, pod: &str, now: Timestamp) -> PodSamples {
-        self.pods.get(pod).copied().unwrap_or(PodSamples::new(now))
+        self.pods.get(pod).cloned().unwrap_or(PodSamples::new(now))
     }
 
     fn keep(&mut self, pod: &str, pod_samples: PodSamples) {

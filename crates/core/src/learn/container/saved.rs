@@ -180,7 +180,7 @@ impl ContainerHistory {
         self.future_time = self.future_time.max(other.future_time);
         self.oom_kills.merge(&other.oom_kills);
         for (pod, theirs) in other.pods {
-            let ours = self.pods.entry(pod).or_insert(theirs);
+            let ours = self.pods.entry(pod).or_insert_with(|| theirs.clone());
             ours.window = match (ours.window, theirs.window) {
                 (Some(ours), Some(theirs)) => Some(ours.raised_by(theirs)),
                 (ours, theirs) => ours.or(theirs),
