@@ -13,7 +13,9 @@ use plimsoll_api::{
     pod::KnownPod,
 };
 use plimsoll_cluster::{
-    Process, own_namespace,
+    Process,
+    cache::Pauses,
+    own_namespace,
     plan::{AdmissionLease, AdmissionStatus, UpdaterCache, WorkloadObjects},
 };
 use plimsoll_core::{
@@ -53,6 +55,8 @@ pub(crate) struct Executor {
 
     deadline: Instant,
     admission: AdmissionStatus,
+    /// The revision of the pauses in this pass's snapshot.
+    pauses_seen: u64,
     /// A resource that was out of date in this pass's snapshot.
     pub(crate) lagged: Option<String>,
     /// By autoscaler UID, the breakers that this pass has stored.
@@ -93,6 +97,7 @@ impl Executor {
             late_refusals: HashMap::new(),
             deadline: Instant::now(),
             admission: AdmissionStatus::AVAILABLE,
+            pauses_seen: 0,
             lagged: None,
             saved: HashMap::new(),
         })
@@ -105,6 +110,7 @@ impl Executor {
     ) -> Vec<WorkloadObjects> {
         self.cache.prune_expectations();
         self.lagged = self.cache.cache.watches().lagging();
+        self.pauses_seen = self.pauses().revision();
         self.cache.workloads(wanted).await
     }
 
@@ -117,6 +123,10 @@ impl Executor {
             self.admission = self.lease.status().await;
         }
         self.deadline = Instant::now() + self.interval;
+    }
+
+    pub(crate) fn pauses(&self) -> &Pauses {
+        self.cache.cache.autoscalers().pauses()
     }
 
     pub(crate) fn awaits_answer(&self, stored: &StoredAutoscaler) -> bool {
@@ -397,11 +407,17 @@ impl Executor {
             return Err(Outcome::Postponed(BlockedReason::OutOfTime));
         }
         let limit = if action.replaces() { &self.eviction_limit } else { &self.resize_limit };
-        if let Some(limit) = limit
-            && timeout_at(deadline, limit.until_ready()).await.is_err()
-        {
-            self.metrics.count_rate_limited(workload, action);
-            return Err(Outcome::Postponed(BlockedReason::OutOfTime));
+        if let Some(limit) = limit {
+            let turn = tokio::select! {
+                biased;
+                turn = timeout_at(deadline, limit.until_ready()) => turn,
+                // Someone is waiting to see it confirmed, which comes after the pass.
+                () = self.pauses().changed_since(self.pauses_seen) => return Err(Outcome::Outdated),
+            };
+            if turn.is_err() {
+                self.metrics.count_rate_limited(workload, action);
+                return Err(Outcome::Postponed(BlockedReason::OutOfTime));
+            }
         }
         // The rate limit may have outlasted a watch.
         self.check_watches().map_err(Outcome::Postponed)

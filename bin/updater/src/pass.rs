@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use plimsoll_cluster::{
     Events, Pass, Process,
-    cache::{Cache, ConstraintCache, HpaStore, Pauses, Watches, watch_pods},
+    cache::{Cache, ConstraintCache, HpaStore, Watches, watch_pods},
     plan::{Expectations, FailedPods, UpdaterCache, WorkloadObjects},
     spawn_critical,
 };
@@ -66,7 +66,7 @@ impl Pass for Updater {
     async fn wait_for_trigger(&self) {
         tokio::select! {
             () = self.urgent.due() => {}
-            () = self.pauses().changed_since(self.reported_pauses) => sleep(WATCH_DELAY).await,
+            () = self.executor.pauses().changed_since(self.reported_pauses) => sleep(WATCH_DELAY).await,
             () = self.executor.calls.answered() => sleep(WATCH_DELAY).await,
         }
     }
@@ -122,7 +122,7 @@ impl Updater {
 
     /// A pass over the urgent pods alone, and the conditions of pauses that began or ended.
     async fn serve_urgent(&mut self) {
-        let revision = self.pauses().revision();
+        let revision = self.executor.pauses().revision();
         let pauses_changed = std::mem::replace(&mut self.reported_pauses, revision) != revision;
         let urgent = self.urgent.pods();
         let urgent: HashSet<(&str, &str)> = urgent.iter().map(|pod| (&*pod.0, &*pod.1)).collect();
@@ -155,10 +155,6 @@ impl Updater {
         self.executor.begin_pass(&plan).await;
         self.carry_out(&mut plan, &workloads).await;
         self.harm.observe(&workloads, &plan);
-    }
-
-    fn pauses(&self) -> &Pauses {
-        self.executor.cache.cache.autoscalers().pauses()
     }
 
     fn plan<'a>(&self, workloads: &'a [WorkloadObjects]) -> Plan<'a> {

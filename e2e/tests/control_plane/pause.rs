@@ -98,6 +98,19 @@ fn each_pause_stops_admission_and_the_updater_until_all_have_ended() {
 }
 
 #[test]
+fn a_pause_is_confirmed_while_a_pass_waits_for_the_rate_limit() {
+    let space = Space::new();
+    space.deploy("web", 8, json!({}));
+    space.recommend("web", 500, 100 * MI);
+    let slow = [WITHOUT_ADMISSION, "--updater-interval=1h", "--eviction-rate-limit=0.001"];
+    let _updater = space.start("updater", &slow);
+    space.await_event("EvictedPod");
+    expect(&space, "pause -n NS", true, &["Paused "]);
+    space.await_condition("web", "Paused", "This namespace");
+    assert_eq!(space.events("EvictedPod").len(), 1);
+}
+
+#[test]
 fn a_pause_stops_replica_changes() {
     let space = Space::new().of_kind("MultidimPodAutoscaler");
     space.create(workload("Deployment", "web", 1));
