@@ -7,6 +7,8 @@ readonly ROOT LIB=$ROOT/hack/lib
 # shellcheck source-path=SCRIPTDIR/lib
 {
   source "$LIB/messages.sh"
+  source "$LIB/cgroups.sh"
+  source "$LIB/node-requirements.sh"
   source "$LIB/programs.sh"
   source "$LIB/python.sh"
   source "$LIB/rust-toolchain.sh"
@@ -21,6 +23,7 @@ if [[ " $* " != *" --help "* && " $* " != *" -h "* ]]; then
     path=$(program_path $program)
     PATH=${path%/*}:$PATH
   done
+  [[ -n $(node_obstacle) ]] || node_programs >/dev/null
   for program in prometheus promtool; do
     path=$("$ROOT/hack/program.sh" $program)
     PATH=$PATH:${path%/*}

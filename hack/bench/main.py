@@ -16,6 +16,7 @@ from pathlib import Path
 
 import churn
 import features
+import incident
 import largest
 import policy
 import scale
@@ -35,6 +36,7 @@ PARTS = {
     "scan": "the queries and the time of the plugin's scan, against a real Prometheus",
     "largest": "Plimsoll's memory and CPU on large clusters, in a stand-in API server",
     "churn": "Plimsoll's memory through rollouts, leftovers and a relist, likewise",
+    "incident": "how soon a failed start is rolled back and a pause holds, on a real node",
 }
 
 
@@ -61,6 +63,7 @@ def main() -> None:
         "scan": (lambda: scan.run(plugins), scan.tables),
         "largest": (lambda: largest.run(sets["Plimsoll"], collected(), args.pods), largest.tables),
         "churn": (lambda: churn.run(sets["Plimsoll"], collected(), args.pods[0]), churn.tables),
+        "incident": (lambda: incident.run(ours["recommender"].parent), incident.tables),
     }
     print(_setting(), end="\n\n", flush=True)
     figures: Json = {}
