@@ -26,6 +26,8 @@ pub use resize::MemoryInUse;
 pub(crate) use resize::{effective_spec, end_boost, fit_in_place};
 pub use totals::{Footprint, footprint};
 
+use std::cmp::Ordering;
+
 use crate::{Amounts, Autoscaler, ContainerRecommendation, PodSpec, Recommendation, Resource};
 use apply_constraints::apply_constraints;
 use desired::{DesiredPod, desired_pod};
@@ -71,29 +73,32 @@ pub fn capped(
     constraints: &Constraints,
 ) -> Recommendation {
     let target = fit(pod, recommendation, autoscaler, constraints);
-    cap_bounds(&target, pod, recommendation, autoscaler, constraints)
+    cap_bounds(&target, pod, recommendation, autoscaler, constraints, |_| true)
 }
 
-/// Like [`capped`], for a target that is already fitted.
+/// Like [`capped`], for a target that is already fitted. `is_wanted` is asked about the bound on each
+/// side of the target. One that is not wanted is not worked out, and equals the target.
 pub(crate) fn cap_bounds(
     target: &Fit,
     pod: &PodSpec,
     recommendation: &Recommendation,
     autoscaler: &Autoscaler,
     constraints: &Constraints,
+    is_wanted: impl Fn(Ordering) -> bool,
 ) -> Recommendation {
     let desired_for = |bound: fn(&ContainerRecommendation) -> Amounts| -> DesiredPod {
         desired_pod(pod, pod, recommendation, autoscaler, |entry| {
             Amounts::from_fn(|resource| bound(entry)[resource].or(entry.target[resource]))
         })
     };
-    let lower = apply_constraints(pod, &desired_for(|entry| entry.lower_bound), constraints);
+    let lower = is_wanted(Ordering::Less)
+        .then(|| apply_constraints(pod, &desired_for(|entry| entry.lower_bound), constraints));
     // A lack of room stops growth. It is no reason to shrink what runs.
-    let upper = apply_constraints(
-        pod,
-        &desired_for(|entry| entry.upper_bound),
-        &constraints.with_any_room(),
-    );
+    let upper = is_wanted(Ordering::Greater).then(|| {
+        let desired = desired_for(|entry| entry.upper_bound);
+        apply_constraints(pod, &desired, &constraints.with_any_room())
+    });
+    let [lower, upper] = [&lower, &upper].map(|bound| bound.as_ref().unwrap_or(target));
 
     let containers = pod.containers.iter().enumerate().filter_map(|(index, container)| {
         let published = recommendation.container(&container.name)?;
@@ -107,8 +112,8 @@ pub(crate) fn cap_bounds(
         autoscaler.sizes(container.role).then(|| ContainerRecommendation {
             name: container.name.clone(),
             target: Amounts::from_fn(|resource| request(target, resource)),
-            lower_bound: enclosing(published.lower_bound, &lower, i64::min),
-            upper_bound: enclosing(published.upper_bound, &upper, i64::max),
+            lower_bound: enclosing(published.lower_bound, lower, i64::min),
+            upper_bound: enclosing(published.upper_bound, upper, i64::max),
             uncapped_target: published.uncapped_target,
         })
     });

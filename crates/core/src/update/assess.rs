@@ -112,7 +112,10 @@ pub fn assess(
     now: Timestamp,
 ) -> Assessment {
     let replacement = fit(spec, recommendation, autoscaler, constraints);
-    let mut capped = cap_bounds(&replacement, spec, recommendation, autoscaler, constraints);
+    // A request can be outside only the bound on its own side of the target.
+    let is_wanted = |side| has_request_on(side, pod, spec, &replacement);
+    let mut capped =
+        cap_bounds(&replacement, spec, recommendation, autoscaler, constraints, is_wanted);
     let capped_below_current = ignore_small_gains(&mut capped, pod, spec, &replacement);
     let containers: Vec<Comparison<'_>> = (capped.containers.iter())
         .filter(|wanted| wanted.target.present().next().is_some())
@@ -162,6 +165,25 @@ pub fn assess(
     }
 }
 
+/// Whether a request in force is on this side of the replacement's.
+fn has_request_on(side: Ordering, pod: &Pod, spec: &PodSpec, replacement: &Fit) -> bool {
+    zip(&spec.containers, &replacement.containers).any(|(container, sizings)| {
+        let Some(actual) = pod.container(&container.name) else { return false };
+        let movement = |each| against_request(actual, each, sizings[each].request);
+        Resource::ALL.into_iter().any(|each| movement(each) == Some(side.reverse()))
+    })
+}
+
+/// How `amount` compares with the request in force. A missing request is below everything.
+fn against_request(
+    actual: &ContainerState,
+    resource: Resource,
+    amount: Option<i64>,
+) -> Option<Ordering> {
+    let amount = resource.quantity(amount?).millis();
+    Some(Some(amount).cmp(&actual.requests[resource].map(Quantity::millis)))
+}
+
 /// Where a quota or node caps a target at about what the pod has, makes that the target.
 /// Returns whether one caps any well below what the pod has.
 fn ignore_small_gains(
@@ -199,14 +221,8 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    /// How `amount` compares with the request in force. A missing request is below everything.
-    fn against_request(&self, resource: Resource, amount: Option<i64>) -> Option<Ordering> {
-        let amount = resource.quantity(amount?).millis();
-        Some(Some(amount).cmp(&self.actual.requests[resource].map(Quantity::millis)))
-    }
-
     fn movement(&self, resource: Resource) -> Option<Ordering> {
-        self.against_request(resource, self.wanted.target[resource])
+        against_request(self.actual, resource, self.wanted.target[resource])
     }
 
     fn needs_more(&self, resource: Resource) -> bool {
@@ -221,9 +237,9 @@ impl Comparison<'_> {
     fn outside(&self) -> bool {
         self.wanted.target.present().any(|(resource, _)| {
             self.actual.requests[resource].is_none()
-                || self.against_request(resource, self.wanted.lower_bound[resource])
+                || against_request(self.actual, resource, self.wanted.lower_bound[resource])
                     == Some(Ordering::Greater)
-                || self.against_request(resource, self.wanted.upper_bound[resource])
+                || against_request(self.actual, resource, self.wanted.upper_bound[resource])
                     == Some(Ordering::Less)
         })
     }
