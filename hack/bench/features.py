@@ -1,5 +1,6 @@
 """What each feature adds, on a fleet under a policy, with a week of history."""
 
+import functools
 import json
 import time
 from collections.abc import Iterator
@@ -24,7 +25,8 @@ from writes import PASSES, WARM_UP_PASSES, seed_history, weekly_usage
 
 NO_PRESSURE = "--pressure-source=none"
 ADAPTIVE, FORECAST = "--default-estimator=adaptive", "--default-forecast=true"
-EVERYTHING, PROMETHEUS = "everything but Prometheus", "usage and pressure from Prometheus"
+PROMETHEUS = "--usage-source=prometheus"
+EVERYTHING = "everything from kubelets"
 VARIANTS = {
     "none of these": [NO_PRESSURE],
     "usage from kubelets": ["--usage-source=kubelet", NO_PRESSURE],
@@ -32,7 +34,8 @@ VARIANTS = {
     "adaptive": [ADAPTIVE, NO_PRESSURE],
     "forecasts": [FORECAST, NO_PRESSURE],
     EVERYTHING: ["--usage-source=kubelet", ADAPTIVE, FORECAST],
-    PROMETHEUS: ["--usage-source=prometheus"],
+    "usage and pressure from Prometheus": [PROMETHEUS],
+    "everything from Prometheus": [PROMETHEUS, ADAPTIVE, FORECAST],
 }
 TEMPLATE = {
     "metadata": {"annotations": {"plimsoll.dev/profile": "vpa"}},
@@ -57,8 +60,9 @@ def run(sets: dict[str, Binaries], vpas: int, variants: list[str], differ: bool)
             enrol(fleet, process, {"template": TEMPLATE})
         for vpa in fleet.api.get(f"{VPA_API}/verticalpodautoscalers")["items"]:
             fleet.add_autoscaler(vpa)
+        prometheus = functools.cache(lambda: _prometheus_flags(fleet, usage))
         for name in variants:
-            flags = VARIANTS[name] + (_prometheus_flags(fleet, usage) if name == PROMETHEUS else [])
+            flags = VARIANTS[name] + (prometheus() if PROMETHEUS in VARIANTS[name] else [])
             passes = (WARM_UP_PASSES, PASSES // 2) if name == EVERYTHING else None
             figures[name] = {"recommender": _recommender(fleet, ours["recommender"], flags, passes)}
             if name == EVERYTHING:

@@ -96,7 +96,7 @@ pub struct ContainerPressure {
     pub sample: PressureSample,
 }
 
-/// The samples of one pass.
+/// The samples of one answer.
 #[derive(Debug)]
 pub(crate) struct Batch<R = PodUsage> {
     pub(crate) reports: Vec<R>,
@@ -116,33 +116,33 @@ impl<R> From<Vec<R>> for Batch<R> {
     }
 }
 
-impl<R> Batch<R> {
-    /// Makes the calls, so many at once, until `READ_TIMEOUT`. One that fails loses only its own pods.
-    pub(crate) async fn gather<T, A: Into<Self>>(
-        mut calls: Vec<T>,
-        call: impl AsyncFn(T) -> Result<A, String>,
-        at_once: usize,
-        too_slow: &str,
-    ) -> Self {
-        // If time runs out, it is not always the same pods that go without.
-        fastrand::shuffle(&mut calls);
-        let mut answers = stream::iter(calls).map(|each| call(each)).buffer_unordered(at_once);
-        let mut batch = Self::default();
-        let read_all = async {
-            while let Some(answer) = answers.next().await {
-                let Self { reports, error } = match answer {
-                    Ok(part) => part.into(),
-                    Err(error) => Self { reports: Vec::new(), error: Some(error) },
-                };
-                batch.reports.extend(reports);
-                // The same one in each pass, so that conditions are not rewritten.
-                batch.error = batch.error.take().max(error);
-            }
-        };
-        if timeout(READ_TIMEOUT, read_all).await.is_err() {
-            batch.error = Some(too_slow.to_owned());
+/// Makes the calls, so many at once, until `READ_TIMEOUT`, and hands over the reports of each.
+/// One that fails loses only its own pods. Returns why some are missing.
+pub(crate) async fn gather<T, R, A: Into<Batch<R>>>(
+    mut calls: Vec<T>,
+    call: impl AsyncFn(T) -> Result<A, String>,
+    at_once: usize,
+    too_slow: &str,
+    mut record: impl FnMut(R),
+) -> Option<String> {
+    // If time runs out, it is not always the same pods that go without.
+    fastrand::shuffle(&mut calls);
+    let mut answers = stream::iter(calls).map(|each| call(each)).buffer_unordered(at_once);
+    let mut reported = None;
+    let read_all = async {
+        while let Some(answer) = answers.next().await {
+            let Batch { reports, error } = match answer {
+                Ok(part) => part.into(),
+                Err(error) => Batch { reports: Vec::new(), error: Some(error) },
+            };
+            reports.into_iter().for_each(&mut record);
+            // The same one in each pass, so that conditions are not rewritten.
+            reported = reported.take().max(error);
         }
-        batch
+    };
+    match timeout(READ_TIMEOUT, read_all).await {
+        Ok(()) => reported,
+        Err(_) => Some(too_slow.to_owned()),
     }
 }
 

@@ -14,7 +14,7 @@ use tracing::{debug, warn};
 
 use crate::clusters::differing_clusters;
 use crate::request::{EXTERNAL_API, List, Url, get_text};
-use crate::{Batch, PodUsage, READ_TIMEOUT, TOO_SLOW, prometheus::WorkloadPods};
+use crate::{PodUsage, READ_TIMEOUT, TOO_SLOW, batch::gather, prometheus::WorkloadPods};
 
 const CONCURRENT_CALLS: usize = 16;
 const CONTAINER_LABELS: [&str; 3] = ["container", "container_name", "name"];
@@ -68,7 +68,11 @@ struct Item {
 }
 
 impl ExternalMetrics {
-    pub(crate) async fn read(&self, workloads: &[WorkloadPods]) -> Batch {
+    pub(crate) async fn read(
+        &self,
+        workloads: &[WorkloadPods],
+        record: impl FnMut(PodUsage),
+    ) -> Option<String> {
         let pods: BTreeMap<(&String, &String), &WorkloadPods> = (workloads.iter())
             .flat_map(|each| each.pods.iter().map(move |pod| ((&each.namespace, pod), each)))
             .collect();
@@ -79,9 +83,8 @@ impl ExternalMetrics {
         let call = async |(workload_pods, pod, metric): (_, &String, _)| {
             Ok(vec![self.call(workload_pods, pod, metric).await?])
         };
-        let mut batch = Batch::gather(calls, call, CONCURRENT_CALLS, TOO_SLOW).await;
-        batch.error = batch.error.map(|cause| format!("the external metrics API failed: {cause}"));
-        batch
+        let cause = gather(calls, call, CONCURRENT_CALLS, TOO_SLOW, record).await?;
+        Some(format!("the external metrics API failed: {cause}"))
     }
 
     async fn call(

@@ -24,8 +24,8 @@ use plimsoll_cluster::{Process, describe, status_code};
 use tokio::time::timeout;
 use tracing::info;
 
-use batch::{Batch, READ_TIMEOUT, TOO_SLOW};
 pub use batch::{ContainerPressure, PodUsage, is_trusted_about, merge_samples};
+use batch::{READ_TIMEOUT, TOO_SLOW};
 use external::{ExternalFlags, ExternalMetrics};
 pub use impossible::Impossible;
 use impossible::ImpossibleCounter;
@@ -162,25 +162,23 @@ impl UsageSource {
     /// Hands over each pod's current usage, and returns why some or all is missing.
     pub async fn read(&mut self, sink: &mut impl UsageSink) -> Option<String> {
         let mut dropped = Impossible::default();
-        let batch = if let Some(client) = self.prometheus.clone() {
+        let error = if let Some(client) = self.prometheus.clone() {
             self.log_source("Prometheus");
-            prometheus::live::read(&client, &sink.workloads(), self.interval).await
+            let workloads = sink.workloads();
+            prometheus::live::read(&client, &workloads, self.interval, recorder(sink, &mut dropped))
+                .await
         } else if self.kind == SourceKind::External {
             self.log_source("the external metrics API");
-            self.external.read(&sink.workloads()).await
+            self.external.read(&sink.workloads(), recorder(sink, &mut dropped)).await
         } else if let Some(outcome) = self.read_metrics_api(sink, &mut dropped).await {
             self.log_source(METRICS_API);
-            Batch { reports: Vec::new(), error: outcome.err() }
+            outcome.err()
         } else {
             self.log_source(KUBELETS);
-            let nodes = sink.nodes();
-            let record = |pod| record_possible(pod, sink, &mut dropped);
-            let error = self.kubelets.read(&nodes, |_, _| true, record).await;
-            Batch { reports: Vec::new(), error }
+            self.kubelets.read(&sink.nodes(), |_, _| true, recorder(sink, &mut dropped)).await
         };
-        batch.reports.into_iter().for_each(|pod| record_possible(pod, sink, &mut dropped));
         self.impossible.record(&dropped);
-        batch.error
+        error
     }
 
     /// Call it after [`Self::read`], whose source it may share.
@@ -202,7 +200,7 @@ impl UsageSource {
         if self.kind == SourceKind::Kubelet {
             return None;
         }
-        let read = self.metrics_api.stream(|pod| record_possible(pod, sink, dropped));
+        let read = self.metrics_api.stream(recorder(sink, dropped));
         let error = match timeout(READ_TIMEOUT, read).await {
             Ok(Ok(())) => return Some(Ok(())),
             Ok(Err(error)) => {
@@ -225,7 +223,10 @@ impl UsageSource {
     }
 }
 
-fn record_possible(mut pod: PodUsage, sink: &mut impl UsageSink, dropped: &mut Impossible) {
-    pod.drop_impossible(dropped);
-    sink.record(pod);
+/// Passes on the readings that are possible.
+fn recorder(sink: &mut impl UsageSink, dropped: &mut Impossible) -> impl FnMut(PodUsage) {
+    move |mut pod| {
+        pod.drop_impossible(dropped);
+        sink.record(pod);
+    }
 }

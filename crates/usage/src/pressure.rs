@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::{
-    Batch, UsageSink,
+    UsageSink,
     kubelet::{Kubelets, PressureCounters, Scraper},
     prometheus::Prometheus,
 };
@@ -79,9 +79,9 @@ impl PressureSource {
                 ("the kubelets", error)
             }
             (PressureSourceKind::Prometheus, Some(prometheus)) => {
-                let Batch { reports, error } = prometheus.current_pressure(&sink.workloads()).await;
-                reports.into_iter().for_each(|report| sink.record_pressure(report));
-                ("Prometheus", error)
+                let workloads = sink.workloads();
+                let record = |report| sink.record_pressure(report);
+                ("Prometheus", prometheus.current_pressure(&workloads, record).await)
             }
             _ => return,
         };

@@ -33,6 +33,8 @@ pub struct Prometheus {
     pub(super) schema: Arc<Schema>,
     pub(super) impossible: ImpossibleCounter,
     pod_labels: Arc<Mutex<(Option<Instant>, Arc<PodLabels>)>>,
+    /// A parsed answer takes several times the room of its text, so one is parsed at a time.
+    parsing: Arc<Mutex<()>>,
 }
 
 impl Prometheus {
@@ -44,6 +46,7 @@ impl Prometheus {
             schema: Arc::new(Schema::new(flags)),
             impossible: ImpossibleCounter::new(registry, "history")?,
             pod_labels: Arc::default(),
+            parsing: Arc::default(),
         })
     }
 
@@ -138,9 +141,14 @@ impl Prometheus {
     async fn send(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<QueryResult, Error> {
         debug!(?fields, "asking Prometheus");
         let (status, body) = self.connection.post(endpoint, fields).await?;
-        // Megabytes of JSON would block the thread that runs the passes.
-        let parsed = spawn_blocking(move || QueryResult::parse(status, &body)).await;
-        parsed.unwrap_or(Err(Error::Unreadable))
+        let parsing = Arc::clone(&self.parsing);
+        // In a task, so that a caller that is not being polled cannot keep the lock.
+        let parsed = tokio::spawn(async move {
+            let _turn = parsing.lock().await;
+            // Megabytes of JSON would block the thread that runs the passes.
+            spawn_blocking(move || QueryResult::parse(status, &body)).await
+        });
+        parsed.await.flatten().unwrap_or(Err(Error::Unreadable))
     }
 }
 

@@ -13,16 +13,21 @@ use super::{
     Error, Prometheus, WorkloadPods,
     promql::{literal, one_of, split_queries},
 };
-use crate::{Batch, PodUsage, clusters::differing_clusters};
+use crate::{
+    PodUsage,
+    batch::{Batch, gather},
+    clusters::differing_clusters,
+};
 
 const CONCURRENT_QUERIES: usize = 8;
 
-/// `interval` is the time between passes.
+/// `interval` is the time between passes. Returns why some or all usage is missing.
 pub(crate) async fn read(
     prometheus: &Prometheus,
     workloads: &[WorkloadPods],
     interval: Duration,
-) -> Batch {
+    mut record: impl FnMut(PodUsage),
+) -> Option<String> {
     let mut by_namespace: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
     for workload_pods in workloads {
         by_namespace.entry(&workload_pods.namespace).or_default().extend(&workload_pods.pods);
@@ -41,17 +46,18 @@ pub(crate) async fn read(
             queries.extend(parts.into_iter().map(|query| (namespace, resource, query)));
         }
     }
-    let (has_pods, time) = (!queries.is_empty(), Timestamp::now());
+    let (mut lacks_all, time) = (!queries.is_empty(), Timestamp::now());
     let query = async |(namespace, resource, query): (&str, Resource, String)| {
         let usage = read_pods(prometheus, namespace, resource, &query, time).await;
         usage.map_err(|error| error.to_string())
     };
     let too_slow = Error::TooSlow.to_string();
-    let mut batch = Batch::gather(queries, query, CONCURRENT_QUERIES, &too_slow).await;
-    if has_pods && batch.reports.is_empty() {
-        batch.error.get_or_insert_with(|| "Prometheus has no series for any pod".to_owned());
-    }
-    batch
+    let record = |pod| {
+        lacks_all = false;
+        record(pod);
+    };
+    let error = gather(queries, query, CONCURRENT_QUERIES, &too_slow, record).await;
+    error.or_else(|| lacks_all.then(|| "Prometheus has no series for any pod".to_owned()))
 }
 
 async fn read_pods(

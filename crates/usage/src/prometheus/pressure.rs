@@ -10,8 +10,7 @@ use super::{
     promql::{self, one_of, quoted, seconds, split_queries},
 };
 use crate::{
-    Batch,
-    batch::{ContainerPressure, PRESSURE_SERIES},
+    batch::{ContainerPressure, PRESSURE_SERIES, gather},
     clusters::differing_clusters,
 };
 
@@ -26,7 +25,8 @@ impl Prometheus {
     pub(crate) async fn current_pressure(
         &self,
         workloads: &[WorkloadPods],
-    ) -> Batch<ContainerPressure> {
+        record: impl FnMut(ContainerPressure),
+    ) -> Option<String> {
         let with_pods = workloads.iter().filter(|workload| !workload.pods.is_empty());
         let namespaces = BTreeSet::from_iter(with_pods.map(|workload| workload.namespace.as_str()));
         let (window, now) = (self.flags.prometheus_rate_window, Timestamp::now());
@@ -37,7 +37,7 @@ impl Prometheus {
             self.pressure(&query, since, now).await.map_err(|error| error.to_string())
         };
         let too_slow = Error::TooSlow.to_string();
-        Batch::gather(Vec::from_iter(namespaces), query, CONCURRENT_QUERIES, &too_slow).await
+        gather(Vec::from_iter(namespaces), query, CONCURRENT_QUERIES, &too_slow, record).await
     }
 
     /// Of the workloads' present pods, over the `length` before `now`.
