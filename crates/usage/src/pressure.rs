@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::{
-    UsageSink,
+    TOO_SLOW, UsageSink,
     kubelet::{Kubelets, PressureCounters, Scraper},
     prometheus::Prometheus,
 };
@@ -22,6 +22,8 @@ const MAX_TURNS: u64 = 5;
 /// or as often as this, if that is sooner.
 const MAX_SCRAPE_GAP: Duration = Duration::from_secs(5 * 60);
 const ACCESS_TIMEOUT: Duration = Duration::from_secs(2);
+/// Usage may be at hand while Prometheus hangs, and a pass can do without pressure.
+const PROMETHEUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum PressureSourceKind {
@@ -81,7 +83,9 @@ impl PressureSource {
             (PressureSourceKind::Prometheus, Some(prometheus)) => {
                 let workloads = sink.workloads();
                 let record = |report| sink.record_pressure(report);
-                ("Prometheus", prometheus.current_pressure(&workloads, record).await)
+                let read =
+                    timeout(PROMETHEUS_TIMEOUT, prometheus.current_pressure(&workloads, record));
+                ("Prometheus", read.await.unwrap_or_else(|_| Some(TOO_SLOW.into())))
             }
             _ => return,
         };
